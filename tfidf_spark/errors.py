@@ -1,0 +1,46 @@
+"""The one error that a user can mend, and how it finds its way back from an executor."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+MARKER = "tfidf_spark.errors.InputError: "
+"""What precedes the message in a worker's traceback. SQL expressions that raise use it too."""
+
+_MESSAGE = re.compile(re.escape(MARKER) + r"(.*?)(?: SQLSTATE: \w+)?$", re.MULTILINE)
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class InputError(ValueError):
+    """The call or the input is wrong. The message is one line, with the cause and the remedy."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(printable(message))
+
+
+def printable(text: str) -> str:
+    """Text with its control characters spelled out, so that it cannot steer a terminal or forge a line."""
+    return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def shortened(text: str, length: int = 60) -> str:
+    """The start of a long text."""
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def listed(names: Iterable[object], most: int = 30) -> str:
+    """Names for a message."""
+    quoted = [repr(shortened(name) if isinstance(name, str) else name) for name in names]
+    more = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + more if quoted else "none"
+
+
+@contextmanager
+def input_errors_unwrapped() -> Iterator[None]:
+    """Raise an executor's InputError as itself, not as the Spark exception that carried it."""
+    try:
+        yield
+    except Exception as error:
+        if not isinstance(error, InputError) and (found := _MESSAGE.search(str(error))):
+            raise InputError(found[1]) from None
+        raise

@@ -1,0 +1,1 @@
+"""Kernels and formulas: NumPy, Arrow and Numba, one thread each, and no Spark."""

@@ -1,0 +1,105 @@
+"""Ragged arrays, and their passage between Arrow, NumPy and SciPy with no copy."""
+
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+Array: TypeAlias = npt.NDArray[Any]
+Matrix: TypeAlias = sparse.csr_array
+
+
+def offsets_of(lengths: Array) -> Array:
+    """Where each row starts, and where the last one ends."""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def per_entry(row_values: Array, offsets: Array) -> Array:
+    """Each row's value, once for each of the row's entries."""
+    return np.repeat(row_values, np.diff(offsets))
+
+
+def positions_in_rows(offsets: Array) -> Array:
+    """0, 1, 2... within each row."""
+    return np.asarray(np.arange(offsets[-1]) - per_entry(offsets[:-1], offsets))
+
+
+def matrix_of(offsets: Array, columns: Array, values: Array, width: int) -> Matrix:
+    """A CSR matrix over these very arrays."""
+    parts = (values, columns.astype(np.int32, copy=False), offsets.astype(np.int32, copy=False))
+    return sparse.csr_array(parts, shape=(len(offsets) - 1, width))
+
+
+def row_sums(offsets: Array, values: Array) -> Array:
+    """Each row's sum, added left to right, as exactness asks; NumPy's own sums go pairwise."""
+    return np.asarray(matrix_of(offsets, np.zeros(len(values), np.int32), values, 1) @ np.ones(1))
+
+
+def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """A column as one array."""
+    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+
+
+def unpack(column: pa.Array | pa.ChunkedArray, dtype: npt.DTypeLike) -> tuple[Array, Array]:
+    """A binary or string column as offsets and read-only values of this type."""
+    array = whole(column)
+    is_large = pa.types.is_large_binary(array.type) or pa.types.is_large_string(array.type)
+    _, offset_buffer, data = array.buffers()
+    ends = np.frombuffer(offset_buffer, np.int64 if is_large else np.int32, array.offset + len(array) + 1)
+    ends = ends[array.offset :].astype(np.int64)
+    values = np.frombuffer(data or b"", np.uint8)[ends[0] : ends[-1]].view(dtype)
+    values.flags.writeable = False  # Numba compiles once for each kind of array, so keep to one kind.
+    return (ends - ends[0]) // values.itemsize, values
+
+
+def pack(offsets: Array, values: Array, kind: pa.DataType | None = None) -> pa.Array:
+    """Rows as a binary (or string) column: Spark moves it by the row, where it moves a list by the number."""
+    ends = pa.array(offsets.astype(np.int64) * values.itemsize).cast(pa.int32())  # Checks for overflow.
+    buffers = [None, ends.buffers()[1], pa.py_buffer(np.ascontiguousarray(values))]
+    return pa.Array.from_buffers(kind or pa.binary(), len(offsets) - 1, buffers)
+
+
+def from_lists(column: pa.Array | pa.ChunkedArray) -> tuple[Array, Array]:
+    """A list column as offsets and values. A null list is an empty one."""
+    lengths = pc.list_value_length(column).fill_null(0).to_numpy()
+    return offsets_of(lengths), whole(pc.list_flatten(column)).to_numpy(zero_copy_only=False)
+
+
+def to_lists(offsets: Array, values: Array | pa.Array) -> pa.Array:
+    """Rows as a list column."""
+    return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), values)
+
+
+def number(values: Array | pa.Array | pa.ChunkedArray) -> tuple[Array, pa.Array]:
+    """Each value's number among the distinct values, and those values in order of appearance."""
+    array = pa.array(values) if isinstance(values, np.ndarray) else whole(values)
+    encoded = array.dictionary_encode(null_encoding="encode")
+    return encoded.indices.to_numpy(), encoded.dictionary
+
+
+def runs_within(costs: Array, budget: int) -> Iterator[slice]:
+    """Cut rows into runs that cost about the budget: at most that and one row more."""
+    run_of_row = offsets_of(costs)[:-1] // budget
+    cuts = np.flatnonzero(np.diff(run_of_row, prepend=-1, append=-1))
+    return (slice(int(start), int(end)) for start, end in pairwise(cuts))
+
+
+def rebatch(batches: Iterable[pa.RecordBatch], budget: int, row_bytes: int = 0) -> Iterator[pa.Table]:
+    """Gather batches into tables of about `budget` bytes, where each row counts for `row_bytes` more."""
+    held: list[pa.RecordBatch] = []
+    size = 0
+    for batch in batches:
+        held.append(batch)
+        size += batch.nbytes + row_bytes * batch.num_rows
+        if size >= budget:
+            yield pa.Table.from_batches([held.pop(0) for _ in range(len(held))])
+            size = 0
+    if size:
+        yield pa.Table.from_batches(held)

@@ -1,0 +1,1 @@
+"""Exact nearest neighbours of sparse vectors. `neighbors.py` is the way in."""

@@ -1,0 +1,185 @@
+"""Search one block of rows for many queries, exactly, by whichever way is the quicker."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from tfidf_spark.kernels.arrays import (
+    Array,
+    Matrix,
+    matrix_of,
+    number,
+    offsets_of,
+    positions_in_rows,
+    row_sums,
+)
+from tfidf_spark.kernels.search import prefix
+from tfidf_spark.kernels.search.best import Best, start_best, take_admitted
+from tfidf_spark.kernels.search.head import HEAD_SHARE, Parts, lay_out, split
+from tfidf_spark.kernels.search.measures import DICE, DISTANCES, PRODUCTS, TICKS, Rows, Rule
+from tfidf_spark.kernels.search.sweep import sweep
+from tfidf_spark.kernels.search.tiles import TILE_ROWS, tiles_of
+from tfidf_spark.kernels.search.twins import search_shadowed, split_twins
+
+TRIAL_QUERIES = 256
+LEAST_PREFIX_FLOOR = 0.45
+"""Below this similarity the prefix filter is not worth a trial."""
+INDEXING_COST = 10
+"""Indexing one entry for the prefix filter takes as long as walking this many postings."""
+
+
+class Side(NamedTuple):
+    """Vectors to search for or among. None is empty; terms ascend and weights are positive."""
+
+    offsets: Array
+    terms: Array
+    weights: Array
+    groups: Array
+    by_id: Array  # The rows in the order of their ids. Queries need none.
+
+
+class Hits(NamedTuple):
+    """Pairs, in no order. A merit is a similarity, or a distance negated."""
+
+    queries: Array
+    rows: Array
+    merits: Array
+
+
+def rows_of(measure: int, side: Side, terms: Array) -> Rows:
+    """A side as the kernels take it. Arrays have one type each, so that kernels compile once."""
+    weights = np.ones(len(terms)) if measure == DICE else side.weights
+    sizes = row_sums(side.offsets, weights * weights if measure in PRODUCTS else weights)
+    views = [terms.astype(np.int32, copy=False).view(np.uint32), weights.view()]
+    for view in views:
+        view.flags.writeable = False
+    ranks = np.empty(len(side.by_id), np.int32)
+    ranks[side.by_id] = np.arange(len(ranks))
+    return Rows(
+        side.offsets.astype(np.uint32), views[0], views[1], sizes, side.groups.astype(np.int32), ranks
+    )
+
+
+def _close_gaps(left: Array, right: Array) -> tuple[Array, Array, int]:
+    """Renumber terms in order if the vocabulary is far larger than these rows, to keep tables by term small."""
+    width = int(max(left.max(), right.max())) + 1
+    if width <= max(1 << 20, (len(left) + len(right)) // 8):
+        return left, right, width
+    numbers, distinct = number(np.concatenate([left, right]))
+    places = np.empty(len(distinct), np.int32)
+    places[np.argsort(distinct.to_numpy())] = np.arange(len(distinct))
+    return places[numbers[: len(left)]], places[numbers[len(left) :]], len(distinct)
+
+
+class Block:
+    """Indexed rows, ready for these queries. Of rows that tie with each other, `keep` are sure to be found."""
+
+    def __init__(self, measure: int, queries: Side, index: Side, keep: int) -> None:
+        query_terms, index_terms, self._width = _close_gaps(queries.terms, index.terms)
+        self.queries = rows_of(measure, queries, query_terms)
+        self.index = rows_of(measure, index, index_terms)
+        longest = int(np.diff(queries.offsets).max() + np.diff(index.offsets).max())
+        # Each addition errs by at most 2⁻⁵³ of the sum. Twice that covers sizes and overlap together.
+        self.rule = Rule(measure, (longest + 8) * 2.0**-52)
+        self._matrix: Matrix = matrix_of(index.offsets, index_terms, self.index.weights, self._width)
+        self._by_id = index.by_id
+        self._members, self._shadowed = split_twins(self._matrix, self.index, index.by_id, keep)
+        self._layout = lay_out(measure, self.index, self._members, self._width)
+        self._dense = np.zeros(self._width)
+
+    def improve(self, best: Best) -> Hits:
+        """Offer this block's rows to each query's best so far. Return those that won a place."""
+        return self._search(self.queries, best)
+
+    def reaching(self, floors: Array, capacity: int) -> Iterator[Hits]:
+        """Every pair that reaches its query's floor, in pieces of at most about `capacity` pairs.
+
+        This is top-k with a growing k: queries whose lists came back full are asked again.
+        """
+        pending, k, rows = np.arange(len(floors)), 16, len(self.index.sizes)
+        while len(pending):
+            k, full = min(k, rows), []
+            for chosen in np.array_split(pending, min(len(pending), -(-len(pending) * k // capacity))):
+                best = start_best(floors[chosen], k)
+                hits = self._search(self._take(chosen), best)
+                is_full = (best.counts == k) & (k < rows)
+                full.append(chosen[is_full])
+                is_whole = ~is_full[hits.queries]
+                yield Hits(chosen[hits.queries[is_whole]], hits.rows[is_whole], hits.merits[is_whole])
+            pending, k = np.concatenate(full), k * 16
+
+    def _search(self, queries: Rows, best: Best) -> Hits:
+        self._sweep(queries, self._search_prefixes(queries, best), best)
+        if len(self._shadowed.members):
+            seen = np.full(len(self._shadowed.members), -1, np.int32)
+            search_shadowed(self.rule, queries, self.index, self._shadowed, seen, self._dense, best)
+        found_by, ranks, merits = take_admitted(best)
+        return Hits(found_by, self._by_id[ranks], merits)
+
+    def _take(self, chosen: Array) -> Rows:
+        rows = self.queries
+        if len(chosen) == len(rows.sizes):
+            return rows
+        lengths = np.diff(rows.offsets)[chosen]
+        offsets = offsets_of(lengths)
+        entries = np.repeat(rows.offsets[chosen], lengths) + positions_in_rows(offsets)
+        side = Side(offsets, rows.terms[entries], rows.weights[entries], rows.groups[chosen], rows.ranks[:0])
+        return rows_of(self.rule.measure, side, side.terms)
+
+    def _sweep(self, queries: Rows, chosen: Array, best: Best) -> None:
+        if not len(chosen):
+            return
+        chosen = chosen[np.argsort(queries.groups[chosen], kind="stable")]
+        groups = queries.groups[chosen]
+        parts = split(self.rule.measure, queries, chosen, self._layout)
+        for tile in tiles_of(self.rule.measure, self.index, self._members, self._layout):
+            first, last = self.index.groups[tile.members[[0, -1]]]
+            start, end = np.searchsorted(groups, [first, last + 1])
+            in_reach = Parts(*(part._replace(offsets=part.offsets[start : end + 1]) for part in parts))
+            sweep(self.rule, queries, chosen[start:end], in_reach, self.index, tile, self._dense, best)
+
+    def _search_prefixes(self, queries: Rows, best: Best) -> Array:
+        """Use the prefix filter for as long as it costs less than a sweep. Return the queries that are left."""
+        measure = self.rule.measure
+        suits = self._suits_prefixes(queries, best.bars)
+        chosen = np.flatnonzero(suits)
+        if not len(chosen) or self._sweep_cost * len(chosen) < INDEXING_COST * len(self.index.terms):
+            return np.arange(len(suits))
+        postings = prefix.index_prefixes(
+            measure, best.bars[chosen].min(), self.index, self._members, self._width
+        )
+        is_trial = np.arange(len(chosen)) % max(1, len(chosen) // TRIAL_QUERIES) == 0
+        rest = chosen[~is_trial]
+        # Queries with the same rarest term read the same postings, so they go together.
+        rest = rest[np.argsort(queries.terms[queries.offsets[rest + 1] - 1])]
+        for part, patience in ((chosen[is_trial], 1), (rest, 2)):
+            budget = patience * self._sweep_cost * len(part)
+            done = prefix.search_prefixes(
+                self.rule, queries, part, self.index, postings, self._dense, best, budget
+            )
+            chosen = np.setdiff1d(chosen, part[:done], assume_unique=True)
+            if done < len(part):
+                break
+        return np.concatenate([np.flatnonzero(~suits), chosen])
+
+    def _suits_prefixes(self, queries: Rows, floors: Array) -> Array:
+        if self.rule.measure not in DISTANCES:
+            return np.asarray(floors >= LEAST_PREFIX_FLOOR)
+        # The filter finds only rows that share a term, so no others may lie within reach.
+        limits = (1 / TICKS - floors) ** (2 if self.rule.measure in PRODUCTS else 1)
+        return np.asarray((queries.sizes + self.index.sizes.min()) * (1 - prefix.MARGIN) > limits)
+
+    @cached_property
+    def _sweep_cost(self) -> float:
+        """What a sweep costs for one query on average, in the time that the filter takes for one posting."""
+        rows = len(self._members)
+        shares = np.bincount(self._matrix.indices, minlength=self._width) / len(self.index.sizes)
+        queries = len(self.queries.sizes)
+        terms_per_pair = np.minimum(shares, HEAD_SHARE)[self.queries.terms].sum() / queries
+        group_rows = np.bincount(self.index.groups, minlength=self.queries.groups.max() + 1)
+        rows = min(rows, group_rows[self.queries.groups].mean() + TILE_ROWS)
+        return float(
+            rows * (0.04 + 0.25 * terms_per_pair + 3 * len(self.queries.terms) / queries / TILE_ROWS)
+        )

@@ -1,0 +1,215 @@
+"""The search for a high threshold: two rows can only be close if they share one of their rarest terms.
+
+The bound. Take terms rarest first, which is from a row's end. At the first term that two rows share, only
+some *share* of each row's size is still to come, and the rest is unmatched. That is the row's *loss*, and
+each measure has an *allowance* for the two losses. With shares x and y, and sizes A and B:
+
+    cosine    ≤ √(x y)                    loss 1/x − 1     (1 + loss)(1 + loss) ≤ 1/t²
+    jaccard   ≤ 1 / (1/x + 1/y − 1)       loss 1/x − 1     loss + loss ≤ 1/t − 1
+    dice      ≤ 2 / (1/x + 1/y)           loss 1/x − 1     loss + loss ≤ 2/t − 2
+    manhattan ≥ (1 − x) A + (1 − y) B     loss (1 − x) A   loss + loss ≤ t
+    euclidean likewise, squared           loss (1 − x) A   loss + loss ≤ t²
+
+Only terms within the allowance are indexed, least loss first. A posting also has a 64-bit signature of the
+terms still to come. A query's term whose bit is not in it is unmatched too, which rules out most rows unread.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from tfidf_spark.kernels.arrays import Array, offsets_of
+from tfidf_spark.kernels.jit import kernel, step
+from tfidf_spark.kernels.search.best import Best, consider, merit_needed
+from tfidf_spark.kernels.search.measures import (
+    COSINE,
+    DICE,
+    DISTANCES,
+    JACCARD,
+    TICKS,
+    Rows,
+    Rule,
+    mass,
+    spread,
+)
+from tfidf_spark.kernels.search.simd import sum_selected
+
+MARGIN = 1e-6
+"""Shares are raised and losses lowered by this much, far above the error of a sum or of a float32."""
+WHOLE = 190
+"""A query's size in the bytes of its signature table. Rounding up 64 of them keeps their sum under 256."""
+SCORING_COST = 40
+"""Fetching a row to score it costs as much as this many postings, and each of its terms one more."""
+
+
+class Postings(NamedTuple):
+    """For each term, the rows that have it within their allowance, least loss first."""
+
+    starts: Array
+    losses: Array
+    signatures: Array
+    rows: Array
+
+
+class Work(NamedTuple):
+    """Buffers for one query."""
+
+    table: Array  # The query's size on each bit of a signature.
+    shares: Array  # The same, before rounding.
+    seen: Array  # The last query that scored each row.
+    dense: Array
+
+
+@kernel
+def allowance_for(measure: int, merit: float) -> float:
+    """What the two losses may come to, for a pair with this unrounded merit."""
+    if measure in DISTANCES:
+        return mass(measure, min(merit, 0.0) * -1.0)
+    merit = min(merit, 1.0)
+    if measure == JACCARD:
+        return 1.0 / merit - 1.0
+    return 2.0 / merit - 2.0 if measure == DICE else 1.0 / (merit * merit) - 1.0
+
+
+@step
+def _loss(measure: int, share: float, size: float) -> float:
+    share = min(share + MARGIN, 1.0)
+    return ((1.0 - share) * size if measure in DISTANCES else 1.0 / share - 1.0) * (1.0 - MARGIN)
+
+
+@step
+def _left(measure: int, allowance: float, loss: float) -> float:
+    """The most that the other row may lose."""
+    return (allowance - loss) / (1.0 + loss) if measure == COSINE else allowance - loss
+
+
+@step
+def _least_share(measure: int, allowance: float, size: float) -> float:
+    """The share whose loss takes the whole allowance."""
+    return (1.0 - allowance / size if measure in DISTANCES else 1.0 / (1.0 + allowance)) - 4.0 * MARGIN
+
+
+@step
+def _bit(term: int) -> int:
+    return ((term * 0x9E3779B1) >> 26) & 63
+
+
+@kernel
+def _list_postings(measure: int, allowance: float, index: Rows, members: Array, found: Postings) -> int:
+    """Fill in the postings row by row, with each one's term in `starts`, and return their number."""
+    count = 0
+    for row in members:
+        size, coming, signature = index.sizes[row], 0.0, 0
+        for entry in range(index.offsets[row], index.offsets[row + 1]):
+            coming += mass(measure, index.weights[entry])
+            signature |= 1 << _bit(index.terms[entry])
+            loss = _loss(measure, coming / size, size)
+            if loss <= allowance:
+                found.starts[count], found.losses[count] = index.terms[entry], min(loss, 1e38)
+                found.signatures[count], found.rows[count] = signature, row
+                count += 1
+    return count
+
+
+def index_prefixes(measure: int, floor: float, index: Rows, members: Array, width: int) -> Postings:
+    """Postings for every pair whose merit reaches the floor."""
+    found = Postings(
+        *(np.empty(len(index.terms), kind) for kind in (np.int32, np.float32, np.int64, np.int32))
+    )
+    count = _list_postings(measure, allowance_for(measure, floor - 1 / TICKS), index, members, found)
+    terms = found.starts[:count]
+    # Floats that are not negative sort as their bits do.
+    order = np.argsort((terms.astype(np.int64) << 32) | found.losses[:count].view(np.int32))
+    starts = offsets_of(np.bincount(terms, minlength=width)).astype(np.uint32)
+    return Postings(starts, found.losses[order], found.signatures[order], found.rows[order])
+
+
+def search_prefixes(
+    rule: Rule,
+    queries: Rows,
+    chosen: Array,
+    index: Rows,
+    postings: Postings,
+    dense: Array,
+    best: Best,
+    budget: float = math.inf,
+) -> int:
+    """Search for the chosen queries in turn until the budget, in postings, is spent. Return how many are done."""
+    work = Work(np.empty(64, np.uint8), np.empty(64), np.full(len(index.sizes), -1, np.int32), dense)
+    return _search(rule, queries, chosen, index, postings, work, best, budget)
+
+
+@kernel
+def _search(
+    rule: Rule,
+    queries: Rows,
+    chosen: Array,
+    index: Rows,
+    postings: Postings,
+    work: Work,
+    best: Best,
+    budget: float,
+) -> int:
+    for done in range(len(chosen)):
+        if budget < 0:
+            return done
+        query = chosen[done]
+        _fill_table(rule.measure, queries, query, work)
+        spread(queries, query, work.dense, 1.0)
+        size = coming = queries.sizes[query]
+        for entry in range(
+            np.int64(queries.offsets[query + 1]) - 1, np.int64(queries.offsets[query]) - 1, -1
+        ):
+            allowance = allowance_for(rule.measure, merit_needed(best, query, np.int32(0)))
+            left = _left(rule.measure, allowance, _loss(rule.measure, coming / size, size))
+            if left < 0:
+                break
+            term = queries.terms[entry]
+            budget -= _walk(rule, queries, query, term, allowance, left, index, postings, work, best)
+            coming -= mass(rule.measure, queries.weights[entry])
+        spread(queries, query, work.dense, 0.0)
+    return len(chosen)
+
+
+@step
+def _fill_table(measure: int, queries: Rows, query: int, work: Work) -> None:
+    for bit in range(64):
+        work.shares[bit] = 0.0
+    for entry in range(queries.offsets[query], queries.offsets[query + 1]):
+        work.shares[_bit(queries.terms[entry])] += mass(measure, queries.weights[entry])
+    factor = WHOLE / queries.sizes[query]
+    for bit in range(64):
+        work.table[bit] = np.uint8(np.ceil(work.shares[bit] * factor))
+
+
+@step
+def _walk(
+    rule: Rule,
+    queries: Rows,
+    query: int,
+    term: int,
+    allowance: float,
+    left: float,
+    index: Rows,
+    postings: Postings,
+    work: Work,
+    best: Best,
+) -> int:
+    """Score the rows in one term's postings that pass both tests, and return the cost."""
+    measure, size, cost = rule.measure, queries.sizes[query], 0
+    least_matched = int(max(_least_share(measure, allowance, size), 0.0) * WHOLE)
+    for posting in range(postings.starts[term], postings.starts[term + 1]):
+        loss = postings.losses[posting]
+        if loss > left:
+            break
+        cost += 1
+        matched = sum_selected(work.table, postings.signatures[posting])
+        if matched < least_matched or loss > _left(measure, allowance, _loss(measure, matched / WHOLE, size)):
+            continue
+        row = np.int64(postings.rows[posting])
+        if work.seen[row] != query:
+            work.seen[row] = query
+            consider(rule, queries, query, work.dense, index, row, best)
+            cost += SCORING_COST + np.int64(index.offsets[row + 1] - index.offsets[row])
+    return cost
