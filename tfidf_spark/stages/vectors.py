@@ -1,0 +1,78 @@
+"""Join idf back to the counts, and weigh them."""
+
+from collections.abc import Iterator
+from itertools import groupby, pairwise
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import types as T
+
+from tfidf_spark.kernels.arrays import matrix_of, to_lists, unpack
+from tfidf_spark.kernels.weights import Weighting, weigh
+from tfidf_spark.settings import Settings
+from tfidf_spark.stages.counts import Counts
+from tfidf_spark.stages.frames import Batches, cores_of, map_tables, pieces, schema_of, types_of
+from tfidf_spark.stages.vocabulary import Vocabulary
+
+VECTOR = {"indices": T.ArrayType(T.IntegerType()), "values": T.ArrayType(T.DoubleType())}
+
+_ENTRIES_PER_FILE = (1 << 20, 12 << 20)  # The least worth a task, and the most: some 10 to 120 MB of Parquet.
+
+
+def weigh_counts(
+    counts: Counts, vocabulary: Vocabulary, settings: Settings, spreads_kept: bool = True
+) -> DataFrame:
+    """id, indices, values and the kept columns, or else their struct."""
+    idf = vocabulary.for_join(settings.task_memory, "term", "index", "idf")
+    slots = counts.dictionaries.join(idf, "term", "left").select("batch", "slot", "index", "idf")
+    batches = counts.rows.unionByName(slots, allowMissingColumns=True)
+    together = batches.repartition(_files(counts), "batch").sortWithinPartitions("batch")
+
+    weighting, mean_length = settings.formulas, vocabulary.mean_length
+
+    def weighed(stream: Batches) -> Iterator[pa.Table]:
+        for table in _whole_batches(stream):
+            yield _weighed(table, weighting, mean_length)
+
+    schema = schema_of(**types_of(together, "id"), **VECTOR, **types_of(together, "kept"))
+    vectors = map_tables(together, weighed, schema)
+    return vectors.select("id", *VECTOR, "kept.*") if spreads_kept and "kept" in schema.names else vectors
+
+
+def _files(counts: Counts) -> int:
+    least, most = (
+        pieces(counts.entries + 4 * counts.documents, size) for size in reversed(_ENTRIES_PER_FILE)
+    )
+    return least if most == 1 else max(least, min(most, 3 * cores_of(counts.packed.sparkSession)))
+
+
+def _whole_batches(stream: Batches) -> Iterator[pa.Table]:
+    """The rows of each counted batch, which arrive next to each other."""
+
+    def runs() -> Iterator[pa.RecordBatch]:
+        for arrived in stream:
+            cuts = np.flatnonzero(np.diff(arrived["batch"].to_numpy(), prepend=-1, append=-1))
+            yield from (arrived[start:end] for start, end in pairwise(cuts))
+
+    for _, parts in groupby(runs(), lambda run: run["batch"][0].as_py()):
+        yield pa.Table.from_batches(parts)
+
+
+def _weighed(table: pa.Table, weighting: Weighting, mean_length: float) -> pa.Table:
+    documents = table.filter(table["id"].is_valid())
+    dictionary = table.select(["slot", "index", "idf"]).filter(table["slot"].is_valid()).sort_by("slot")
+    offsets, slots = unpack(documents["slots"], np.int32)
+    if slots.max(initial=-1) + 1 != len(dictionary):
+        raise RuntimeError(
+            "A batch of counts and its dictionary come from different attempts. Run the job again."
+        )
+    counts = matrix_of(offsets, slots, unpack(documents["counts"], np.uint32)[1], len(dictionary))
+    indices, idf = dictionary["index"].fill_null(-1).to_numpy(), dictionary["idf"].fill_null(0).to_numpy()
+    vectors = weigh(weighting, counts, indices, idf, mean_length)
+    columns = {
+        "id": documents["id"],
+        "indices": to_lists(vectors.indptr, vectors.indices.astype(np.int32, copy=False)),
+        "values": to_lists(vectors.indptr, vectors.data),
+    }
+    return pa.table(columns | ({"kept": documents["kept"]} if "kept" in table.column_names else {}))
