@@ -1,0 +1,1 @@
+"""The batch job: its session, its steps and its progress. Only this layer makes a session."""

@@ -1,0 +1,71 @@
+"""`tfidf-spark run`: from a corpus to its vocabulary, vectors and pairs."""
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from tfidf_spark.job.context import Job
+from tfidf_spark.job.extend import extended_links, extended_pairs, find_change, with_earlier_vectors
+from tfidf_spark.job.tally import tally
+from tfidf_spark.stages.clusters import clusters_of, links
+from tfidf_spark.stages.counts import Counts
+from tfidf_spark.stages.increments import Change
+from tfidf_spark.stages.keywords import top_terms
+from tfidf_spark.stages.pairs import finish_pairs, for_search, top_k_pairs
+from tfidf_spark.stages.vectors import weigh_counts
+from tfidf_spark.stages.vocabulary import Vocabulary, document_frequencies, fit_vocabulary, with_new_terms
+
+
+def run_stages(job: Job) -> Vocabulary:
+    """corpus → counts → df by term → idf → join back to counts → vectors → top-k pairs."""
+    counts = job.read_and_count()
+    with job.progress.stage("vocabulary", "aggregating df by term, and idf"):
+        frequencies = document_frequencies(counts)
+        vocabulary = _idf(job, frequencies, counts)
+        job.tables.write_model(vocabulary)
+    with job.progress.stage("vectors", "joining idf back to the counts"):
+        weighed = [weigh_counts(each, vocabulary, job.settings) for each in counts]
+        change = find_change(job, weighed[0]) if job.settings.extend else None
+        vectors = job.write_vectors("vectors", with_earlier_vectors(job, change) if change else weighed[0])
+        others = job.write_vectors("against_vectors", weighed[1]) if job.settings.against else vectors
+    write_neighbors(job, vectors, others, vocabulary, change)
+    tally(job, counts, vocabulary)
+    return vocabulary
+
+
+def _idf(job: Job, frequencies: DataFrame, counts: list[Counts]) -> Vocabulary:
+    if job.previous is None:
+        return fit_vocabulary(frequencies, counts, job.settings)
+    model = job.previous.vocabulary()
+    vocabulary, unknown = with_new_terms(model, frequencies, counts, job.settings)
+    job.counts["new_terms"] = vocabulary.terms - model.terms
+    job.counts["unknown_share"] = unknown / max(1, sum(each.tokens for each in counts))
+    return vocabulary
+
+
+def write_neighbors(
+    job: Job, vectors: DataFrame, others: DataFrame, vocabulary: Vocabulary, change: Change | None = None
+) -> None:
+    """The tables that follow from the vectors: pairs, clusters and keywords."""
+    settings, stage = job.settings, job.progress.stage
+    if settings.top_k or settings.clusters:
+        with stage("blocks", "packing vectors for the search"):
+            queries = for_search(vectors, settings)
+            index = queries if others is vectors else for_search(others, settings)
+    if settings.top_k and change:
+        extended_pairs(job, change, vectors, queries, vocabulary)
+    elif settings.top_k:
+        with stage("pairs", "finding each document's nearest"):
+            pairs = top_k_pairs(queries, index, settings, is_one_corpus=others is vectors)
+            job.tables.write("pairs", finish_pairs(pairs, vectors, others, vocabulary, settings))
+    if settings.clusters:
+        with stage("clusters", "connecting duplicates"):
+            found = extended_links(job, change, queries) if change else links(queries, queries, settings)
+            is_grouped = F.col("size") > 1
+            leads = is_grouped & (F.col("id") == F.col("cluster_id"))
+            clusters = clusters_of(vectors, found, settings.task_memory)
+            job.tables.write("clusters", clusters, grouped=F.count_if(is_grouped), groups=F.count_if(leads))
+    if settings.keywords:
+        with stage("keywords", "choosing keywords"):
+            job.tables.write(
+                "keywords", top_terms(vectors, vocabulary, settings.keywords, settings.task_memory)
+            )

@@ -1,0 +1,121 @@
+"""The job's Spark session: its own on this machine, or the one that spark-submit set up."""
+
+import os
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import psutil
+import pyspark
+from pyspark import SparkConf, SparkContext
+from pyspark.java_gateway import launch_gateway
+from pyspark.sql import SparkSession
+
+from tfidf_spark.errors import InputError
+from tfidf_spark.settings import Settings
+from tfidf_spark.stages.frames import PARALLELISM
+from tfidf_spark.storage import without_secrets
+
+_IS_SPARK_3 = pyspark.__version__.startswith("3.")
+
+JOB_CONF = {
+    "spark.app.name": "tfidf-spark",
+    "spark.ui.showConsoleProgress": "false",
+    # Spark 3 caps an Arrow batch by rows alone, so there long documents need a low cap.
+    "spark.sql.execution.arrow.maxRecordsPerBatch": "1000" if _IS_SPARK_3 else "10000",
+    "spark.sql.execution.arrow.maxBytesPerBatch": str(16 << 20),
+    "spark.sql.parquet.columnarReaderBatchSize": "512",
+    "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
+    "spark.python.sql.dataFrameDebugging.enabled": "false",
+}
+"""Defaults wherever the job runs. They give way to whatever the user set."""
+
+
+def _local_conf(settings: Settings) -> dict[str, str]:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    heap = min(_memory() // 2, _memory() - cores * settings.task_memory, (4 + 2 * cores) << 30)
+    return {
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.memory": f"{max(heap >> 20, 1024)}m",
+        "spark.driver.defaultJavaOptions": "-XX:+UseParallelGC -XX:-UsePerfData",
+        "spark.ui.enabled": "false",
+        "spark.sql.shuffle.partitions": str(4 * cores),
+        "spark.sql.sources.parallelPartitionDiscovery.threshold": str(2**31 - 1),
+    }
+
+
+def _memory() -> int:
+    """The machine's memory, or its container's."""
+    limit = Path("/sys/fs/cgroup/memory.max")
+    stated = limit.read_text().strip() if limit.exists() else "max"
+    return min(int(psutil.virtual_memory().total), sys.maxsize if stated == "max" else int(stated))
+
+
+@contextmanager
+def job_session(settings: Settings) -> Iterator[SparkSession]:
+    """A session for one run."""
+    with ExitStack() as stack:
+        if "PYSPARK_GATEWAY_PORT" in os.environ:
+            context = _submitted_context(settings)
+        else:
+            context = _own_context(
+                settings, None if settings.verbose else stack.enter_context(tempfile.TemporaryFile())
+            )
+        stack.callback(context.stop)
+        spark = SparkSession.builder.getOrCreate()
+        # One machine's cores do not change, which spares the stages from asking again and again.
+        if re.fullmatch(r"local(\[.*\])?", context.master) and not spark.conf.get(PARALLELISM, None):
+            spark.conf.set(PARALLELISM, str(context.defaultParallelism))
+        yield spark
+
+
+def _submitted_context(settings: Settings) -> SparkContext:
+    SparkContext._ensure_initialized()
+    conf = SparkConf()
+    for key, value in (JOB_CONF | dict(settings.conf)).items():
+        conf.setIfMissing(key, value)
+    jvm: Any = SparkContext._jvm
+    has_own_logging = any(
+        jvm.System.getProperty(name) for name in ("log4j.configurationFile", "log4j2.configurationFile")
+    )
+    has_own_logging |= bool(
+        jvm.Thread.currentThread().getContextClassLoader().getResource("log4j2.properties")
+    )
+    if not has_own_logging and not settings.verbose:
+        conf.setIfMissing("spark.log.level", "FATAL")
+        jvm.org.apache.spark.SparkContext.getActive()  # Spark sets up its logging on first use.
+        jvm.org.apache.spark.util.Utils.setLogLevel(
+            jvm.org.apache.logging.log4j.Level.toLevel(conf.get("spark.log.level"))
+        )
+    return SparkContext(conf=conf)
+
+
+def _own_context(settings: Settings, log: IO[bytes] | None) -> SparkContext:
+    if not shutil.which("java") and "JAVA_HOME" not in os.environ:
+        raise InputError("Spark needs Java 17 or later, and there is none. Install it, or set JAVA_HOME.")
+    options = dict(settings.conf)
+    master = settings.master or options.get("spark.master", "local[*]")
+    is_local = master.startswith("local")
+    if is_local:
+        os.environ["PYSPARK_PYTHON"] = sys.executable  # Workers need the packages that this Python has.
+        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    options = JOB_CONF | (_local_conf(settings) if is_local else {}) | options | {"spark.master": master}
+    conf = SparkConf().setAll(list(options.items()))
+    try:
+        return SparkContext(conf=conf, gateway=launch_gateway(conf, {"stdout": log or 2, "stderr": log}))
+    except Exception as error:
+        said = (
+            os.pread(log.fileno(), 400, 0).decode(errors="replace")
+            if log and not hasattr(error, "java_exception")
+            else ""
+        )
+        cause = without_secrets(" ".join(said.split()) or str(getattr(error, "java_exception", error)))
+        raise InputError(
+            f"Spark did not start ({cause}). Check --master, --conf and Java; --verbose shows more."
+        ) from None

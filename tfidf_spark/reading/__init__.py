@@ -1,0 +1,1 @@
+"""Reading corpora as people keep them. `sources.py` finds the files, and `corpus.py` reads them."""

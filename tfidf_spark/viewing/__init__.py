@@ -1,0 +1,1 @@
+"""Looking at a finished output, with no Spark."""

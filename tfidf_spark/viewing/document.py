@@ -1,0 +1,52 @@
+"""`show OUTPUT ID`: one document's top terms, neighbours and cluster."""
+
+from typing import Any
+
+import pyarrow as pa
+
+from tfidf_spark.errors import InputError, listed
+from tfidf_spark.settings import DISTANCES
+from tfidf_spark.viewing.output import Output
+
+
+def describe(output: Output, name: str, most: int) -> dict[str, Any]:
+    """A document of an output, by its id as the user typed it."""
+    tables = output.manifest.tables
+    if "vectors" not in tables:
+        raise InputError("A saved model has no documents. Name the output of a run.")
+    vector = _vector(output, name)
+    weights = sorted(zip(vector.pop("values"), vector.pop("indices"), strict=True), key=lambda each: -each[0])
+    terms = {
+        row["index"]: row["term"]
+        for row in output.rows("vocabulary", "index", [index for _, index in weights[:most]])
+    }
+    found = {"id": vector.pop("id"), "kept": vector, "term_count": len(weights)}
+    found["terms"] = [{"term": terms[index], "weight": weight} for weight, index in weights[:most]]
+    if "pairs" in tables:
+        found["neighbors"] = _neighbors(output, found["id"], list(vector))[:most]
+    if "clusters" in tables:
+        found["cluster"] = output.rows("clusters", "id", [found["id"]])[0]
+    return found
+
+
+def _vector(output: Output, name: str) -> dict[str, Any]:
+    try:
+        return output.rows("vectors", "id", [name])[0]
+    except (IndexError, pa.ArrowInvalid):  # The latter for a word where ids are numbers.
+        some = next(output.batches("vectors", ["id"]), pa.record_batch({"id": []}))["id"][:3].to_pylist()
+        raise InputError(
+            f"No document has the id {name!r}. Some ids of this output are {listed(some)}."
+        ) from None
+
+
+def _neighbors(output: Output, own_id: Any, kept: list[str]) -> list[dict[str, Any]]:
+    settings, found = output.manifest.stored_settings(), []
+    # A unique pair stands under its smaller id only.
+    for own, prefix in (("id", "neighbor_"), ("neighbor_id", ""))[: 1 + settings.unique_pairs]:
+        for row in output.rows("pairs", own, [own_id]):
+            other = {name: row[prefix + name] for name in ("id", *kept)}
+            explained = {"shared_terms": row["shared_terms"]} if settings.explain else {}
+            found.append({"id": other.pop("id"), "score": row["score"], **other, **explained})
+    sign = 1 if settings.measure in DISTANCES else -1
+    found.sort(key=lambda row: (sign * row["score"], row["id"]))
+    return [{"rank": rank, **row} for rank, row in enumerate(found, 1)]

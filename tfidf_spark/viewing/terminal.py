@@ -1,0 +1,108 @@
+"""Summaries and tables on stdout. A user's text is printed as text: no markup, and no control characters."""
+
+import json
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from tfidf_spark.errors import printable, shortened
+from tfidf_spark.manifest import Manifest
+from tfidf_spark.storage import without_secrets
+from tfidf_spark.viewing.document import describe
+from tfidf_spark.viewing.output import Output
+
+
+def show(location: str, name: str | None, most: int, as_json: bool) -> None:
+    """Print a run's summary, or one document."""
+    output = Output.open(location)
+    if name is None:
+        print(output.manifest.to_json().decode(), end="") if as_json else print_summary(
+            output.manifest, location
+        )
+        return
+    found = describe(output, name, most)
+    if as_json:
+        _print_json(found)
+        return
+    facts = {"id": found["id"], **found["kept"], "terms": found["term_count"]}
+    if "cluster" in found:
+        facts["cluster"] = f"{found['cluster']['cluster_id']}, of size {found['cluster']['size']:,}"
+    _print_facts(facts)
+    _print_rows("Top terms", found["terms"])
+    if "neighbors" in found:
+        _print_rows(f"Neighbours by {output.manifest.settings['measure']}", found["neighbors"])
+
+
+def search(location: str, query: str, most: int, as_json: bool) -> None:
+    """Print the best documents for a query."""
+    from tfidf_spark.viewing.query import rank_documents  # Only a search needs Numba.
+
+    rows = rank_documents(Output.open(location), query, most)
+    _print_json(rows) if as_json else _print_rows("Best matches", rows)
+
+
+def summary_facts(manifest: Manifest) -> dict[str, str]:
+    """A run's counts, as a person reads them."""
+    counts, rows = (
+        manifest.counts or {"terms": manifest.model.terms},
+        "words" if manifest.kind == "words" else "documents",
+    )
+    labels = {
+        "documents": rows,
+        "empty_documents": f"empty {rows}",
+        "against_documents": "documents in OTHER",
+        "added": "new or replacing",
+        "replaced_or_removed": "replaced or removed",
+        "terms": "contexts" if manifest.kind == "words" else "terms",
+        "pairs": "pairs",
+        "clusters": "clusters of 2 or more",
+        "clustered_documents": f"{rows} in those",
+    }
+    facts = {label: counts[name] for name, label in labels.items() if name in counts}
+    facts |= {f"left out: {reason}": count for reason, count in manifest.dropped.items()}
+    return {label: f"{count:,}" for label, count in facts.items()}
+
+
+def print_summary(manifest: Manifest, location: str) -> None:
+    seconds = {"seconds": f"{manifest.seconds['total']:.1f}"} if manifest.seconds else {}
+    _print_facts(summary_facts(manifest) | seconds | {"output": without_secrets(location)})
+    for note in manifest.notes:
+        print(printable(note))
+
+
+def _print_json(content: object) -> None:
+    print(json.dumps(content, indent=2, default=str))
+
+
+def _print_facts(facts: dict[str, Any]) -> None:
+    width = max(map(len, facts))
+    for label, value in facts.items():
+        print(printable(f"{label:<{width}}  {shortened(str(value), 400)}"))
+
+
+def _cell(name: str, value: Any) -> Text:
+    if name == "shared_terms":
+        value = ", ".join(each["term"] for each in value)
+    shown = f"{value:.4f}" if name in ("score", "weight") else "" if value is None else str(value)
+    return Text(printable(shown if name == "id" else shortened(shown, 100)))
+
+
+def _print_rows(title: str, rows: Sequence[dict[str, Any]]) -> None:
+    print(f"\n{title}" if rows else f"\n{title}: none")
+    if not rows:
+        return
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for name in rows[0]:
+        table.add_column(
+            Text(printable(name)),
+            justify="right" if name in ("rank", "score", "weight") else "left",
+            overflow="fold",
+        )
+    for row in rows:
+        table.add_row(*(_cell(name, value) for name, value in row.items()))
+    Console(width=None if sys.stdout.isatty() else 10_000).print(table)
