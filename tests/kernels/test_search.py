@@ -1,0 +1,209 @@
+"""The search kernels against brute force, with no JVM."""
+
+import random
+from unittest.mock import patch
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests import brute
+from tfidf_spark.kernels.components import stars
+from tfidf_spark.kernels.search import block, head, tiles, twins
+from tfidf_spark.kernels.search.measures import MEASURES
+from tfidf_spark.kernels.search.neighbors import Search, nearest, reaching
+
+every_measure = pytest.mark.parametrize("measure", MEASURES)
+
+
+def table_of(vectors, groups=None):
+    keys = [key for key, vector in vectors.items() if vector]
+    entries = [sorted(vectors[key].items()) for key in keys]
+    columns = {
+        "id": keys,
+        "terms": [np.array([term for term, _ in each], np.int32).tobytes() for each in entries],
+        "weights": [np.array([weight for _, weight in each], np.float64).tobytes() for each in entries],
+    }
+    return pa.table(
+        columns | ({"group": pa.array([groups[key] for key in keys], pa.string())} if groups else {})
+    )
+
+
+def in_blocks(table, size):
+    return [table[start : start + size] for start in range(0, len(table), size)]
+
+
+def searched(vectors, k=10, measure="cosine", threshold=None, groups=None, block_rows=10**9):
+    table = table_of(vectors, groups)
+    found = nearest(Search(measure, threshold), table, in_blocks(table, block_rows), k)
+    return sorted(zip(*found.to_pydict().values(), strict=True)) if found else []
+
+
+def forced(path):
+    """Make the search take one path, which it would otherwise choose by cost."""
+    return patch.object(block.Block, "_sweep_cost", 1e15 if path == "prefix" else 0.0)
+
+
+@st.composite
+def corpora(draw):
+    """Vectors with ties, copies, templates, empty rows and uneven weights, under ids in no order."""
+    chance = random.Random(draw(st.integers(0, 2**32)))
+    terms, longest = draw(st.sampled_from([(3, 3), (12, 6), (60, 8), (60, 40), (2000, 10)]))
+    weight = draw(
+        st.sampled_from(
+            [
+                lambda: 1.0,
+                lambda: chance.choice([0.1, 0.2, 0.3]),
+                lambda: 0.01 + chance.random(),
+                lambda: 10 ** chance.uniform(-8, 6),
+            ]
+        )
+    )
+    stride, rows = draw(st.sampled_from([1, 1, 100_003])), []
+    for number in range(draw(st.integers(1, 70))):
+        row = {int(terms ** chance.random()) * stride: weight() for _ in range(chance.randint(0, longest))}
+        if rows and chance.random() < 0.5:
+            row = rows[chance.randrange(min(len(rows), 3))] | chance.choice(
+                [{}, {(terms + number) * stride: 0.7}]
+            )
+        rows.append(row)
+    keys = chance.sample(range(-50, 50), len(rows))
+    return dict(zip(keys if draw(st.booleans()) else [f"é{key}" for key in keys], rows, strict=True))
+
+
+def a_threshold(vectors, measure, place):
+    """A score that some pair has, so that the threshold is met exactly."""
+    scores = sorted({pair[3] for pair in brute.pairs(vectors, 3, measure)})
+    return scores[int(place * (len(scores) - 1))] if scores else 0.5
+
+
+@every_measure
+@pytest.mark.parametrize("path", ["sweep", "prefix"])
+@settings(max_examples=80)
+@given(
+    vectors=corpora(),
+    k=st.sampled_from([1, 2, 5, 100]),
+    place=st.none() | st.floats(0, 1),
+    block_rows=st.sampled_from([3, 20, 1000, 1000]),
+    tuning=st.sampled_from([(8192, 160, 0.022, 32), (8, 160, 0.5, 1), (16, 0, 0.022, 2)]),
+    is_grouped=st.booleans(),
+)
+def test_top_k_is_that_of_brute_force(measure, path, vectors, k, place, block_rows, tuning, is_grouped):
+    threshold = None if place is None else a_threshold(vectors, measure, place)
+    groups = {key: ["a", "b", None][number % 3] for number, key in enumerate(vectors)} if is_grouped else None
+    with (
+        forced(path),
+        patch.object(tiles, "TILE_ROWS", tuning[0]),
+        patch.multiple(head, LONG_HEAD=tuning[1], LUMP_SHARE=tuning[2]),
+        patch.object(twins, "RARE_ROWS", tuning[3]),
+    ):
+        found = searched(vectors, k, measure, threshold, groups, block_rows)
+    assert found == brute.pairs(vectors, k, measure, threshold, groups=groups)
+
+
+@every_measure
+@settings(max_examples=40)
+@given(vectors=corpora(), place=st.floats(0, 1), path=st.sampled_from(["sweep", "prefix"]))
+def test_every_pair_at_a_threshold_is_found_and_two_twins_keep_the_clusters(measure, vectors, place, path):
+    threshold, table = a_threshold(vectors, measure, place), table_of(vectors)
+    expected, search = brute.pairs(vectors, "all", measure, threshold), Search(measure, threshold)
+    with forced(path), patch.object(twins, "RARE_ROWS", 1):
+        pieces = list(reaching(search, table, in_blocks(table, 50), capacity=100))
+        links = stars(reaching(search, table, in_blocks(table, 50), capacity=100, keep=2), budget=10)
+    found = sorted(tuple(row.values()) for piece in pieces for row in piece.to_pylist())
+    assert found == [(a, b, score) for a, b, _, score in expected]
+    linked = zip(*links.to_pydict().values(), strict=True) if links else []
+    assert brute.clusters(vectors, linked) == brute.clusters(vectors, expected)
+
+
+@every_measure
+@pytest.mark.parametrize(("path", "unit_length"), [("sweep", False), ("sweep", True), ("prefix", True)])
+def test_text_like_rows_over_many_strips_and_tiles(measure, path, unit_length):
+    chance, vectors = np.random.default_rng(1), {}
+    for key in range(2500):
+        terms, counts = np.unique(chance.zipf(1.25, chance.integers(1, 40)) % 5000, return_counts=True)
+        weights = np.log10(counts + 1) * np.log10(terms + 1.05)
+        vectors[key] = dict(
+            zip(terms.tolist(), (weights / np.linalg.norm(weights) ** unit_length).tolist(), strict=True)
+        )
+    threshold = {"manhattan": 1.5, "euclidean": 0.9}.get(measure, 0.5) if path == "prefix" else None
+    with forced(path), patch.object(tiles, "TILE_ROWS", 512):
+        found = searched(vectors, 5, measure, threshold)
+    sample = {key: vectors[key] for key in range(0, 2500, 100)}
+    expected = [
+        pair
+        for key in sample
+        for pair in brute.pairs(
+            {key: vectors[key]},
+            5,
+            measure,
+            threshold,
+            {other: vector for other, vector in vectors.items() if other != key},
+        )
+    ]
+    assert expected
+    assert [pair for pair in found if pair[0] in sample] == expected
+
+
+@every_measure
+@pytest.mark.parametrize("head_share", [0.018, 2])
+def test_rows_far_longer_than_a_16_bit_sum(measure, head_share):
+    chance = random.Random(2)
+    vectors = {key: {term: 1 + chance.random() / 50 for term in range(key * 50, 70_000)} for key in range(4)}
+    vectors |= {4: {5: 1.0}, 5: {5: 2.0, 69_999: 1e-9}}
+    with patch.object(head, "HEAD_SHARE", head_share):
+        assert searched(vectors, 2, measure) == brute.pairs(vectors, 2, measure)
+
+
+def test_twins_whose_distances_differ_only_by_the_order_of_a_sum():
+    # Each row's own term lies before or after the query's own, and at this size the last digit is kept.
+    chance = random.Random(3)
+    for _ in range(20):
+        shared, own = 5e3 * chance.random(), 5e3 * chance.random()
+        vectors = {key: {0: shared, 100 - key: own} for key in range(1, 40)} | {
+            0: {0: 1.0, 80: 5e3 * chance.random()}
+        }
+        assert searched(vectors, 2, "manhattan") == brute.pairs(vectors, 2, "manhattan")
+
+
+@every_measure
+@pytest.mark.parametrize("own_weight", [0.0, 0.7])
+def test_copies_and_templates_leave_few_rows_to_sweep(measure, own_weight):
+    vectors = {key: {0: 0.3, 1: 0.4} | ({10 + key: own_weight} if own_weight else {}) for key in range(5000)}
+    swept, tiles_of = [], tiles.tiles_of
+    with (
+        patch.object(block, "tiles_of", lambda *given: swept.append(len(given[2])) or tiles_of(*given)),
+        forced("sweep"),
+    ):
+        found = searched(vectors, 3, measure)
+    assert [pair[1] for pair in found if pair[0] in (1, 4999)] == [0, 2, 3, 0, 1, 2]
+    assert swept == [4]
+
+
+@pytest.mark.parametrize(
+    ("measure", "value"),
+    [("cosine", 2 / 3), ("jaccard", 1 / 3), ("dice", 2 / 3), ("manhattan", 4), ("euclidean", 2)],
+)
+def test_each_measure_on_a_pair_worked_by_hand(measure, value):
+    found = searched({1: {0: 1, 2: 2, 3: 1}, 2: {0: 2, 1: 1, 2: 1}}, 1, measure)
+    assert found == [(1, 2, 1, round(value, 12)), (2, 1, 1, round(value, 12))]
+
+
+@pytest.mark.parametrize(
+    ("measure", "parts"),
+    [
+        ("cosine", [6 / 19, 2 / 19]),
+        ("jaccard", [2 / 13, 1 / 13]),
+        ("dice", [1 / 4, 1 / 4]),
+        ("manhattan", [4, 2]),
+        ("euclidean", [12, 4]),
+    ],
+)
+def test_shared_terms_come_weightiest_first(measure, parts):
+    table = table_of({1: {0: 1, 2: 3, 3: 3}, 2: {0: 2, 1: 3, 2: 2, 5: 1, 6: 1}})
+    for most in (1, 5):
+        shared = nearest(Search(measure, explain=most), table, [table], 1)["shared_terms"][0].as_py()
+        assert [each["index"] for each in shared] == ([0, 2] if measure == "dice" else [2, 0])[:most]
+        assert [each["contribution"] for each in shared] == pytest.approx(parts[:most])
