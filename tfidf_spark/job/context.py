@@ -44,6 +44,8 @@ class Job:
             with self.progress.stage("counts", "counting terms"):
                 counts = count_terms(corpus.documents, self.analyzer, settings.task_memory)
                 require_distinct_ids(counts.rows)
+                if counts.null_texts:
+                    corpus.check_null_texts()
             if not counts.documents and not settings.extend:
                 raise no_documents(settings)
             self.corpora.append(corpus)

@@ -89,10 +89,9 @@ def _submitted_context(settings: Settings) -> SparkContext:
     )
     if not has_own_logging and not settings.verbose:
         conf.setIfMissing("spark.log.level", "FATAL")
-        jvm.org.apache.spark.SparkContext.getActive()  # Spark sets up its logging on first use.
-        jvm.org.apache.spark.util.Utils.setLogLevel(
-            jvm.org.apache.logging.log4j.Level.toLevel(conf.get("spark.log.level"))
-        )
+        # The setting alone takes effect only after the context has logged its start.
+        log4j = jvm.org.apache.logging.log4j
+        log4j.core.config.Configurator.setRootLevel(log4j.Level.toLevel(conf.get("spark.log.level")))
     return SparkContext(conf=conf)
 
 

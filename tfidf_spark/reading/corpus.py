@@ -1,7 +1,9 @@
 """Any source as documents, with an account of all that was left out."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from pyspark.errors import AnalysisException, ParseException
 from pyspark.sql import DataFrame, SparkSession
@@ -11,7 +13,7 @@ from tfidf_spark.columns import missing_column
 from tfidf_spark.errors import InputError, listed
 from tfidf_spark.reading.parsing import READERS
 from tfidf_spark.reading.sources import Source, find_source
-from tfidf_spark.reading.spark_formats import on_every_core, read_with_spark
+from tfidf_spark.reading.spark_formats import on_every_core, read_with_spark, require_text_in_each_file
 from tfidf_spark.reading.text_formats import PLACE, parse_source, with_dotted_names_quoted
 from tfidf_spark.settings import OPTIONS, Settings
 from tfidf_spark.stages.documents import select_documents
@@ -27,6 +29,8 @@ class Corpus:
     dropped: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
     has_generated_ids: bool = False
+    # Raises if null texts come from a file that lacks the column. It costs a scan, so it waits for such texts.
+    check_null_texts: Callable[[], None] = lambda: None
 
 
 def read_corpus(spark: SparkSession, source: Source, settings: Settings) -> Corpus:
@@ -37,6 +41,8 @@ def read_corpus(spark: SparkSession, source: Source, settings: Settings) -> Corp
         frame = _filtered(read_with_spark(spark, source, settings), settings.where)
         documents = select_documents(frame, settings, F.col("_metadata.file_path") if source.files else None)
         corpus = Corpus(on_every_core(documents, source))
+        if len(source.files) > 1:
+            corpus.check_null_texts = partial(require_text_in_each_file, frame, source, settings)
     if source.passed_over:
         corpus.dropped["files passed over"] = len(source.passed_over)
         corpus.notes.append(

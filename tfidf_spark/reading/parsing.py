@@ -38,16 +38,20 @@ class Findings:
     dropped: Counter[str] = field(default_factory=Counter)
     names: list[str] = field(default_factory=list)
     records: int = 0
+    textless: dict[str, list[str]] = field(default_factory=dict)  # The keys of JSON files that have no text.
 
     def to_json(self) -> str:
-        return json.dumps([list(map(sorted, self.kinds)), self.dropped, self.names, self.records])
+        return json.dumps(
+            [list(map(sorted, self.kinds)), self.dropped, self.names, self.records, self.textless]
+        )
 
     def add_json(self, text: str) -> None:
-        kinds, dropped, names, records = json.loads(text)
+        kinds, dropped, names, records, textless = json.loads(text)
         self.kinds = [own | set(other) for own, other in zip(self.kinds, kinds, strict=True)]
         self.dropped += dropped
         self.names = self.names or names
         self.records += records
+        self.textless |= textless
 
 
 def row_names(request: Request) -> list[str]:
@@ -92,10 +96,13 @@ def _rows(
     file: InputFile, content: bytes | None, request: Request, skips_bad: bool, findings: Findings
 ) -> Iterator[list[str | None]]:
     inherited = [_partition_value(file, wanted) for wanted in request.columns]
+    names: list[str] = []
+    has_text = False
     is_untyped = request.format in ("csv", "tsv")
     for item in read_items(file, content, request):
         if isinstance(item, Record):
             findings.records += 1
+            has_text = has_text or any(value is not ABSENT for value in item.values[1 : 1 + request.texts])
             row: list[str | None] = [f"{file.name}:{item.number}"]
             for place, value in enumerate(item.values):
                 if value is ABSENT:
@@ -113,9 +120,13 @@ def _rows(
             findings.dropped["malformed records"] += 1
             yield [where, *[None] * len(request.columns), item.reason, None]
         elif isinstance(item, Names):
-            findings.names = findings.names or [*item.names, *file.partition]
+            names = [*item.names, *file.partition]
         else:
             findings.dropped[item.reason] += 1
+    if has_text or request.format != "json":
+        findings.names = findings.names or names
+    elif names:
+        findings.textless[file.name] = names
 
 
 def is_plain_integer(text: str) -> bool:

@@ -1,16 +1,21 @@
 """Parquet, ORC, catalog tables and other sources, which Spark reads itself."""
 
+from urllib.parse import unquote
+
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from tfidf_spark.columns import missing_column
 from tfidf_spark.errors import InputError
 from tfidf_spark.reading.parsing import is_plain_integer
 from tfidf_spark.reading.sources import Source
 from tfidf_spark.settings import Settings
+from tfidf_spark.stages.documents import text_of
 from tfidf_spark.stages.frames import cores_of, escape_glob, pieces
 
 _WORTH_SPREADING = 32 << 20
+_MOST_SUSPECTS = 20
 
 
 def read_with_spark(spark: SparkSession, source: Source, settings: Settings) -> DataFrame:
@@ -61,6 +66,20 @@ def _read_files(spark: SparkSession, source: Source, options: dict[str, str]) ->
         for field in frame.schema
     ]
     return reader.schema(T.StructType(fields)).load(paths) if as_text else frame
+
+
+def require_text_in_each_file(frame: DataFrame, source: Source, settings: Settings) -> None:
+    """Spark takes its columns from one file, and reads nulls from any other that lacks them."""
+    files = frame.groupBy(F.col("_metadata.file_path")).agg(F.count(text_of(frame, settings)).alias("texts"))
+    for row in files.where(F.col("texts") == 0).orderBy("file_path").limit(_MOST_SUSPECTS).collect():
+        path = unquote(row["file_path"])
+        alone = (
+            frame.sparkSession.read.format(source.format)
+            .options(**dict(settings.read_option))
+            .load(escape_glob(path))
+        )
+        if not set(alone.columns) <= set(frame.columns):
+            raise missing_column(settings.text_column[0], "--text-column", alone.columns, path)
 
 
 def on_every_core(documents: DataFrame, source: Source) -> DataFrame:

@@ -59,6 +59,11 @@ def parse_source(spark: SparkSession, source: Source, settings: Settings) -> Par
     findings = Findings([set() for _ in request.columns])
     for row in rows.where(F.col("findings").isNotNull()).select("findings").collect():
         findings.add_json(row[0])
+    # Writers leave out a null field, so a file may have no text. But one with keys of its own has named it otherwise.
+    usual = set(map(simplified, [*findings.names, *request.columns]))
+    for name, keys in sorted(findings.textless.items()):
+        if not usual.issuperset(map(simplified, keys)):
+            raise missing_column(settings.text_column[0], "--text-column", keys, name)
 
     columns: dict[str, Column] = {}
     for number, (name, kinds) in enumerate(zip(request.columns, findings.kinds, strict=True)):

@@ -1,0 +1,72 @@
+# Each target sets up what it needs, inside this folder.
+PYTHON ?= python3
+VENV ?= .venv
+SPARK ?= pyspark
+DATA ?= ../shared/data
+BIN := $(abspath $(VENV))/bin
+# Activates the environment, and the project's own Java if it has one.
+WITH := PATH="$(BIN):$$PATH" scripts/with-java
+
+.PHONY: run test test-spark-3.5 test-connect cluster-test lint package bench quality clean
+.DELETE_ON_ERROR:
+
+run: $(VENV)/.ready
+	$(WITH) tfidf-spark run examples/corpus out/sample --overwrite --stop-words english --keep-column title --explain 3 --report
+	$(BIN)/tfidf-spark show out/sample harbour-dredging --top-k 3
+
+test: $(VENV)/.ready-dev
+	$(WITH) pytest -q $(TESTS)
+
+test-spark-3.5:
+	$(MAKE) test VENV=.venv-3.5 SPARK='pyspark==3.5.*' TESTS='tests/stages tests/reading tests/job'
+
+test-connect:
+	TFIDF_TEST_CONNECT=1 $(MAKE) test TESTS=tests/stages
+
+cluster-test: $(VENV)/.ready-dev package
+	$(WITH) pytest -q -m cluster $(TESTS)
+
+lint: $(VENV)/.ready-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+package: dist/environment.tar.gz
+
+# make bench CORPUS=path [OPTIONS='--analyzer char --min-score 0.8']
+bench: $(VENV)/.ready-dev
+	$(WITH) python -m benchmarks.$(or $(SUITE),whole) $(or $(CORPUS),$(DATA)/gcide.parquet) $(OPTIONS)
+
+quality: $(VENV)/.ready-dev
+	$(WITH) python -m benchmarks.quality $(DATA)
+
+clean:
+	rm -rf .venv .venv-3.5 .java build dist out
+
+KERNELS := $(shell find tfidf_spark/kernels -name '*.py')
+
+$(VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q -e . '$(SPARK)'
+	touch $@
+
+$(VENV)/.installed-dev: $(VENV)/.installed
+	$(BIN)/pip install -q -e '.[dev]' '$(SPARK)'
+	touch $@
+
+# Numba notices a change to a kernel's own file, but not to the files that it calls into.
+$(VENV)/.ready: $(VENV)/.installed $(KERNELS)
+	find tfidf_spark -name '*.nb[ic]' -delete
+	touch $@
+
+$(VENV)/.ready-dev: $(VENV)/.ready $(VENV)/.installed-dev
+	touch $@
+
+# PySpark is left out: a cluster brings its own. The Python itself is a link to $(PYTHON)'s.
+dist/environment.tar.gz: pyproject.toml $(shell find tfidf_spark -name '*.py' -o -name '*.j2') | $(VENV)/.installed-dev
+	rm -rf build/environment $@
+	$(PYTHON) -m venv build/environment
+	build/environment/bin/pip install -q .
+	build/environment/bin/pip uninstall -q -y pyspark py4j pip
+	mkdir -p dist
+	$(BIN)/venv-pack -q -p build/environment -o $@ --compress-level 1

@@ -1,0 +1,87 @@
+"""`--model`, `--extend`, and an output of format 1 as it was stored."""
+
+import pytest
+
+from tests import brute
+from tests.support import ROOT, made_up_texts, pairs_in, rows, snapshot, vectors_in, write_parquet
+from tfidf_spark import InputError
+
+FORMAT_1 = ROOT / "tests/fixtures/format_1"
+
+
+def test_a_model_keeps_its_weights_drops_what_it_pruned_and_appends_what_is_new(run):
+    first, _ = run(["the harbor bakery", "the maple garage"], weighting="sklearn", max_df=1)
+    second, manifest = run(["the harbor bakery", "harbor bakery equipment leasing"], model=first, tf="count")
+    assert vectors_in(second / "vectors")[1] == vectors_in(first / "vectors")[1]
+    assert round(pairs_in(second)[0][3], 6) == 0.707107
+    assert rows(second / "vocabulary", "index", "term")[4:] == [(4, "equipment"), (5, "leasing")]
+    assert manifest.counts["unknown_share"] == pytest.approx(2 / 7)
+    with pytest.raises(InputError, match="--stem 'english' contradicts"):
+        run(["oak"], model=first, stem="english")
+    with pytest.raises(InputError, match="overlaps"):
+        run(["oak"], first, model=first, overwrite=True)
+
+
+@pytest.mark.parametrize(
+    ("options", "threshold"),
+    [
+        ({"top_k": 3, "min_score": 0.3, "clusters": True, "explain": 1}, 0.3),
+        ({"top_k": 2, "measure": "manhattan", "within": "shop"}, None),
+    ],
+)
+def test_an_increment_equals_brute_force(run, tmp_path, options, threshold):
+    texts, shops = made_up_texts(130, seed=5), {key: "ab"[key % 2] for key in range(200)}
+    first, _ = run(
+        write_parquet(tmp_path / "first.parquet", texts[:100], shop=[shops[key] for key in range(1, 101)]),
+        **options,
+    )
+    before = snapshot(first)
+    (tmp_path / "gone.txt").write_text("".join(f"{key}\n" for key in [*range(1, 12), 999]))
+    lines = [
+        f"{key},{text} fresh,{shops[key]}\n" for key, text in zip(range(91, 121), texts[100:], strict=True)
+    ]
+    (tmp_path / "batch.csv").write_text("id,text,shop\n" + "".join(lines))
+    second, manifest = run(tmp_path / "batch.csv", extend=first, remove=tmp_path / "gone.txt")
+
+    old, vectors = vectors_in(first / "vectors"), vectors_in(second / "vectors")
+    assert sorted(vectors) == list(range(12, 121))
+    assert [key for key in range(12, 101) if vectors[key] != old[key]] == list(range(91, 101))
+    groups = shops if "within" in options else None
+    assert pairs_in(second) == brute.pairs(
+        vectors, options["top_k"], options.get("measure", "cosine"), threshold, groups=groups
+    )
+    if threshold:
+        assert rows(second / "clusters") == brute.clusters(
+            vectors, brute.pairs(vectors, "all", threshold=threshold)
+        )
+    assert manifest.counts["growth_since_fit"] == pytest.approx(0.09)
+    assert "1 of the ids to remove" in manifest.notes[0]
+    assert snapshot(first) == before
+
+
+def test_a_replaced_document_takes_all_its_old_parts_with_it(run):
+    first, _ = run(["oak\nelm\nash", "oak"], split="line", top_k=0)
+    second, _ = run(["fir"], extend=first)
+    assert rows(second / "vectors", "id") == [("1#1",), ("2#1",)]
+
+
+def test_format_1_opens_whole_and_takes_an_empty_batch(run, tmp_path):
+    (tmp_path / "empty").mkdir()
+    output, manifest = run(tmp_path / "empty", extend=FORMAT_1)
+    assert set(manifest.tables) == {"vocabulary", "pruned", "vectors", "pairs", "clusters", "keywords"}
+    for table in manifest.tables:
+        assert rows(output / table) == rows(FORMAT_1 / table)
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("text,year\noak,2024\n", {}, "no column 'id'"),
+        ("id,text,year\na,oak,007\n", {}, "'year' is bigint in the earlier run"),
+        ("id,text,year\na,oak,2024\n", {"top_k": 7}, "--top-k 7 contradicts"),
+    ],
+)
+def test_a_batch_that_does_not_fit_is_refused(run, tmp_path, content, options, message):
+    (tmp_path / "batch.csv").write_text(content)
+    with pytest.raises(InputError, match=message):
+        run(tmp_path / "batch.csv", extend=FORMAT_1, **options)
