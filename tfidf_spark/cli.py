@@ -1,6 +1,7 @@
 """The command line. Its flags come from `Settings`."""
 
 import argparse
+import gc
 import os
 import signal
 import sys
@@ -116,11 +117,14 @@ def _run(arguments: argparse.Namespace) -> None:
     if arguments.command == "run" and str(given.get("weighting")).lower() == "ppmi":
         raise InputError("--weighting ppmi is for `tfidf-spark words`. Choose another.")
     # Imported here, so that `show`, `search` and `--help` do not wait for Spark.
+    gc.disable()  # Modules make many objects and no garbage.
     from tfidf_spark.job.execute import execute
     from tfidf_spark.job.run import run_stages
     from tfidf_spark.job.words import words_stages
     from tfidf_spark.viewing.terminal import print_summary
 
+    gc.freeze()
+    gc.enable()
     kind, stages = ("documents", run_stages) if arguments.command == "run" else ("words", words_stages)
     signal.signal(
         signal.SIGTERM, lambda number, _: sys.exit(1)

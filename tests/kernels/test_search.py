@@ -23,8 +23,8 @@ def table_of(vectors, groups=None):
     entries = [sorted(vectors[key].items()) for key in keys]
     columns = {
         "id": keys,
-        "terms": [np.array([term for term, _ in each], np.int32).tobytes() for each in entries],
-        "weights": [np.array([weight for _, weight in each], np.float64).tobytes() for each in entries],
+        "indices": [np.array([term for term, _ in each], np.int32).tobytes() for each in entries],
+        "values": [np.array([weight for _, weight in each], np.float64).tobytes() for each in entries],
     }
     return pa.table(
         columns | ({"group": pa.array([groups[key] for key in keys], pa.string())} if groups else {})
@@ -35,10 +35,14 @@ def in_blocks(table, size):
     return [table[start : start + size] for start in range(0, len(table), size)]
 
 
+def rows_of(tables):
+    return [tuple(row.values()) for table in tables for row in table.to_pylist()]
+
+
 def searched(vectors, k=10, measure="cosine", threshold=None, groups=None, block_rows=10**9):
     table = table_of(vectors, groups)
     found = nearest(Search(measure, threshold), table, in_blocks(table, block_rows), k)
-    return sorted(zip(*found.to_pydict().values(), strict=True)) if found else []
+    return sorted(rows_of(found))
 
 
 def forced(path):
@@ -112,10 +116,9 @@ def test_every_pair_at_a_threshold_is_found_and_two_twins_keep_the_clusters(meas
     with forced(path), patch.object(twins, "RARE_ROWS", 1):
         pieces = list(reaching(search, table, in_blocks(table, 50), capacity=100))
         links = stars(reaching(search, table, in_blocks(table, 50), capacity=100, keep=2), budget=10)
-    found = sorted(tuple(row.values()) for piece in pieces for row in piece.to_pylist())
+    found = sorted(rows_of(pieces))
     assert found == [(a, b, score) for a, b, _, score in expected]
-    linked = zip(*links.to_pydict().values(), strict=True) if links else []
-    assert brute.clusters(vectors, linked) == brute.clusters(vectors, expected)
+    assert brute.clusters(vectors, rows_of(links)) == brute.clusters(vectors, expected)
 
 
 @every_measure
@@ -204,6 +207,6 @@ def test_each_measure_on_a_pair_worked_by_hand(measure, value):
 def test_shared_terms_come_weightiest_first(measure, parts):
     table = table_of({1: {0: 1, 2: 3, 3: 3}, 2: {0: 2, 1: 3, 2: 2, 5: 1, 6: 1}})
     for most in (1, 5):
-        shared = nearest(Search(measure, explain=most), table, [table], 1)["shared_terms"][0].as_py()
+        shared = rows_of(nearest(Search(measure, explain=most), table, [table], 1))[0][-1]
         assert [each["index"] for each in shared] == ([0, 2] if measure == "dice" else [2, 0])[:most]
         assert [each["contribution"] for each in shared] == pytest.approx(parts[:most])

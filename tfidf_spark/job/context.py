@@ -6,7 +6,6 @@ from functools import reduce
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
 
 from tfidf_spark.job.progress import Progress
 from tfidf_spark.kernels.text.analyzer import Analyzer
@@ -55,7 +54,3 @@ class Job:
         if rejected := [corpus.rejected for corpus in self.corpora if corpus.rejected is not None]:
             self.tables.write("rejected", reduce(DataFrame.union, rejected).coalesce(1))
         return found
-
-    def write_vectors(self, name: str, vectors: DataFrame) -> DataFrame:
-        terms = F.size("indices")
-        return self.tables.write(name, vectors, empty=F.count_if(terms == 0), weights=F.sum(terms))

@@ -14,14 +14,14 @@ from tfidf_spark.errors import InputError, input_errors_unwrapped
 from tfidf_spark.job.context import Job
 from tfidf_spark.job.progress import Progress
 from tfidf_spark.job.report import render_report
-from tfidf_spark.job.session import job_session
+from tfidf_spark.job.session import is_on_one_machine, job_session
 from tfidf_spark.manifest import MANIFEST, REPORT, Manifest, library_versions, settings_to_store
 from tfidf_spark.publishing import Staging
 from tfidf_spark.reading.sources import find_source
 from tfidf_spark.settings import PAIRS, SPARK, TERMS, WEIGHTS, Settings, options_in
 from tfidf_spark.stages.frames import SCRATCH_DIR
 from tfidf_spark.stages.vocabulary import Vocabulary
-from tfidf_spark.storage import locate, without_secrets
+from tfidf_spark.storage import LocalStorage, locate, without_secrets
 from tfidf_spark.tables import StoredRun, TableWriter, model_facts
 
 _OF_MODEL = options_in(TERMS, WEIGHTS)
@@ -60,12 +60,12 @@ def execute(
         stored = settings_to_store(settings)
         command = hashlib.sha256(json.dumps([kind, without_secrets(location), stored]).encode()).hexdigest()
         staging = stack.enter_context(Staging(storage, target, settings.overwrite, command))
-        if not spark.conf.get(SCRATCH_DIR, None):
+        if not spark.conf.get(SCRATCH_DIR, None) and not is_on_one_machine(spark):  # Executors can be lost.
             spark.conf.set(SCRATCH_DIR, storage.uri(staging.scratch))
             stack.callback(spark.conf.unset, SCRATCH_DIR)
-        job = Job(
-            spark, settings, analyzer, previous, sources, TableWriter(storage.uri(staging.output)), progress
-        )
+        is_at_hand = isinstance(storage, LocalStorage) and is_on_one_machine(spark)
+        tables = TableWriter(storage.uri(staging.output), staging.output if is_at_hand else None)
+        job = Job(spark, settings, analyzer, previous, sources, tables, progress)
         vocabulary = stages(job)
 
         manifest = Manifest(

@@ -9,7 +9,7 @@ from tfidf_spark.job.context import Job
 from tfidf_spark.reading.corpus import read_ids
 from tfidf_spark.stages.frames import column, cores_of, keep, pieces
 from tfidf_spark.stages.increments import Change, among, merged_pairs, new_pairs, updated_links, without
-from tfidf_spark.stages.packing import Packed
+from tfidf_spark.stages.packing import PACKED_VECTOR, Packed, pack_vectors, with_types
 from tfidf_spark.stages.vocabulary import Vocabulary
 
 
@@ -21,7 +21,7 @@ def _earlier(job: Job, table: str) -> DataFrame:
 def find_change(job: Job, vectors: DataFrame) -> Change:
     """The new vectors in the earlier run's types, and the old documents that they replace or that are removed."""
     earlier = _earlier(job, "vectors")
-    added = keep(_conformed(vectors, earlier.schema))
+    added = keep(_conformed(vectors, with_types(earlier, PACKED_VECTOR)))
     # The parts of a split document go together, since its new text may have fewer.
     source = F.regexp_replace("id", "#[0-9]+$", "") if job.settings.split else F.col("id").cast("string")
     old = earlier.select("id", source.alias("source"))
@@ -59,7 +59,9 @@ def with_earlier_vectors(job: Job, change: Change) -> DataFrame:
     assert job.previous
     files = max(pieces(job.previous.manifest.counts["weights"], 12 << 20), cores_of(job.spark))
     # Without this, every increment would leave one more small file.
-    return without(_earlier(job, "vectors"), change.gone).union(change.added).coalesce(2 * files)
+    return (
+        pack_vectors(without(_earlier(job, "vectors"), change.gone)).union(change.added).coalesce(2 * files)
+    )
 
 
 def extended_pairs(

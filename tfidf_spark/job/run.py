@@ -8,6 +8,7 @@ from tfidf_spark.job.extend import extended_links, extended_pairs, find_change, 
 from tfidf_spark.job.tally import tally
 from tfidf_spark.stages.clusters import clusters_of, links
 from tfidf_spark.stages.counts import Counts
+from tfidf_spark.stages.frames import keep
 from tfidf_spark.stages.increments import Change
 from tfidf_spark.stages.keywords import top_terms
 from tfidf_spark.stages.pairs import finish_pairs, for_search, top_k_pairs
@@ -23,11 +24,10 @@ def run_stages(job: Job) -> Vocabulary:
         vocabulary = _idf(job, frequencies, counts)
         job.tables.write_model(vocabulary)
     with job.progress.stage("vectors", "joining idf back to the counts"):
-        weighed = [weigh_counts(each, vocabulary, job.settings) for each in counts]
+        weighed = [weigh_counts(each, vocabulary, job.settings, packed=True) for each in counts]
         change = find_change(job, weighed[0]) if job.settings.extend else None
-        vectors = job.write_vectors("vectors", with_earlier_vectors(job, change) if change else weighed[0])
-        others = job.write_vectors("against_vectors", weighed[1]) if job.settings.against else vectors
-    write_neighbors(job, vectors, others, vocabulary, change)
+        vectors = write_vectors(job, [with_earlier_vectors(job, change)] if change else weighed)
+    write_neighbors(job, vectors, vocabulary, change)
     tally(job, counts, vocabulary)
     return vocabulary
 
@@ -42,15 +42,24 @@ def _idf(job: Job, frequencies: DataFrame, counts: list[Counts]) -> Vocabulary:
     return vocabulary
 
 
+def write_vectors(job: Job, weighed: list[DataFrame]) -> list[DataFrame]:
+    """Write the packed vectors of INPUT and OTHER. Return them, kept if a search will read them."""
+    if job.settings.top_k or job.settings.clusters:
+        weighed = list(map(keep, weighed))
+    for name, packed in zip(("vectors", "against_vectors"), weighed, strict=False):
+        job.tables.write_vectors(name, packed)
+    return weighed
+
+
 def write_neighbors(
-    job: Job, vectors: DataFrame, others: DataFrame, vocabulary: Vocabulary, change: Change | None = None
+    job: Job, packed: list[DataFrame], vocabulary: Vocabulary, change: Change | None = None
 ) -> None:
     """The tables that follow from the vectors: pairs, clusters and keywords."""
-    settings, stage = job.settings, job.progress.stage
+    settings, stage, vectors = job.settings, job.progress.stage, job.tables.frames["vectors"]
+    others = job.tables.frames.get("against_vectors", vectors)
     if settings.top_k or settings.clusters:
-        with stage("blocks", "packing vectors for the search"):
-            queries = for_search(vectors, settings)
-            index = queries if others is vectors else for_search(others, settings)
+        sides = [for_search(each, settings) for each in packed]
+        queries, index = sides[0], sides[-1]
     if settings.top_k and change:
         extended_pairs(job, change, vectors, queries, vocabulary)
     elif settings.top_k:

@@ -5,8 +5,9 @@ import re
 import shutil
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -35,6 +36,26 @@ JOB_CONF = {
 }
 """Defaults wherever the job runs. They give way to whatever the user set."""
 
+_JAVA_OPTIONS = (
+    "-XX:+UseParallelGC",
+    "-XX:-UsePerfData",
+    "-XX:MetaspaceSize=512m",  # Loading Spark's classes would otherwise set off several full collections.
+    # The optimising compiler takes a fifth of a short run's CPU. Keep it for the loops that stay hot.
+    "-XX:Tier4InvocationThreshold=100000",
+    "-XX:Tier4MinInvocationThreshold=20000",
+    "-XX:Tier4CompileThreshold=200000",
+    "-XX:Tier4BackEdgeThreshold=400000",
+    "-XX:FreqInlineSize=100",
+    "-XX:MaxInlineLevel=6",
+    "-XX:InlineSmallCode=1000",
+    "-XX:+IgnoreUnrecognizedVMOptions",
+)
+
+
+def is_on_one_machine(spark: SparkSession) -> bool:
+    """Whether the driver is also the only executor."""
+    return bool(re.fullmatch(r"local(\[.*\])?", spark.sparkContext.master))
+
 
 def _local_conf(settings: Settings) -> dict[str, str]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -43,7 +64,8 @@ def _local_conf(settings: Settings) -> dict[str, str]:
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.driver.memory": f"{max(heap >> 20, 1024)}m",
-        "spark.driver.defaultJavaOptions": "-XX:+UseParallelGC -XX:-UsePerfData",
+        "spark.driver.defaultJavaOptions": " ".join(_JAVA_OPTIONS),
+        "spark.python.daemon.module": "tfidf_spark.job.daemon",
         "spark.ui.enabled": "false",
         "spark.sql.shuffle.partitions": str(4 * cores),
         "spark.sql.sources.parallelPartitionDiscovery.threshold": str(2**31 - 1),
@@ -70,9 +92,16 @@ def job_session(settings: Settings) -> Iterator[SparkSession]:
         stack.callback(context.stop)
         spark = SparkSession.builder.getOrCreate()
         # One machine's cores do not change, which spares the stages from asking again and again.
-        if re.fullmatch(r"local(\[.*\])?", context.master) and not spark.conf.get(PARALLELISM, None):
+        if is_on_one_machine(spark) and not spark.conf.get(PARALLELISM, None):
             spark.conf.set(PARALLELISM, str(context.defaultParallelism))
+            threading.Thread(target=_start_workers, args=(spark,), daemon=True).start()
         yield spark
+
+
+def _start_workers(spark: SparkSession) -> None:
+    """Python workers take a while to import their libraries. Let them do it while the driver plans."""
+    with suppress(Exception):  # Whatever is wrong, the first real stage will report it.
+        spark.range(0, 1, 1, 1).mapInArrow(lambda batches: batches, "id long").collect()
 
 
 def _submitted_context(settings: Settings) -> SparkContext:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tfidf_spark.job.context import Job
-from tfidf_spark.job.run import write_neighbors
+from tfidf_spark.job.run import write_neighbors, write_vectors
 from tfidf_spark.job.tally import tally
 from tfidf_spark.stages.vocabulary import Vocabulary, document_frequencies, fit_vocabulary
 from tfidf_spark.stages.words import word_vectors
@@ -24,8 +24,8 @@ def words_stages(job: Job) -> Vocabulary:
         )
         job.tables.write_model(contexts)
     with job.progress.stage("vectors", "weighing the contexts"):
-        vectors = job.write_vectors("vectors", weighed)
-    write_neighbors(job, vectors, vectors, contexts)
+        vectors = write_vectors(job, [weighed])
+    write_neighbors(job, vectors, contexts)
     tally(job, [word_counts], contexts)
     job.counts["source_documents"] = counts[0].documents
     return contexts

@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from tfidf_spark.kernels.arrays import number
 
 
-def stars(pieces: Iterable[pa.Table], budget: int) -> pa.Table | None:
+def stars(pieces: Iterable[pa.Table], budget: int) -> list[pa.Table]:
     """Links (`id`, `neighbor_id`) with the same components: each id once, to one member of its component.
 
     Links are reduced as they come, so memory follows the number of ids and not that of the links.
@@ -20,7 +20,7 @@ def stars(pieces: Iterable[pa.Table], budget: int) -> pa.Table | None:
         held.append(piece.select(["id", "neighbor_id"]))
         if sum(map(len, held[1:])) > max(budget, len(held[0])):
             held = [_reduced(held)]
-    return _reduced(held) if any(map(len, held)) else None
+    return [_reduced(held)] if any(map(len, held)) else []
 
 
 def _reduced(pieces: list[pa.Table]) -> pa.Table:

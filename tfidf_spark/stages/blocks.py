@@ -17,12 +17,12 @@ from pyspark.sql import functions as F
 
 from tfidf_spark.kernels.arrays import rebatch
 from tfidf_spark.stages.frames import Batches, cores_of, pieces, totals
-from tfidf_spark.stages.packing import Packed
+from tfidf_spark.stages.packing import Packed, packed_length
 
 logger = logging.getLogger(__name__)
 
 # A task's memory: these shares, and the rest for Python and its libraries.
-_QUERY_SHARE, _BLOCK_SHARE = 0.42, 0.28
+_QUERY_SHARE, _BLOCK_SHARE = 0.45, 0.22
 # Bytes in a task, copies and indexes included.
 _PER_QUERY_ENTRY, _PER_INDEX_ENTRY, _PER_ROW = 24, 48, 120
 _STORED_PER_ENTRY = 12
@@ -62,7 +62,7 @@ def arrange(queries: Packed, index: Packed, bytes_per_query: int, task_memory: i
         f"searching for {queries.rows:,} documents among {index.rows:,}: "
         f"blocks {blocks:,}, tasks {sum(slices.values()) + partitions:,}"
     )
-    return [frame.drop("length") for frame in frames]
+    return frames
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def _measure_groups(
     queries = F.count_if("is_query")
     groups = rows.groupBy(key.alias("key")).agg(
         queries.alias("queries"),
-        F.sum(F.when(F.col("is_query"), F.col("length").cast("double") * _PER_QUERY_ENTRY + per_query)).alias(
+        F.sum(F.when(F.col("is_query"), packed_length().cast("double") * _PER_QUERY_ENTRY + per_query)).alias(
             "size"
         ),
         (queries.cast("double") * F.count_if(~F.col("is_query"))).alias("work"),

@@ -25,8 +25,8 @@ def links(queries: Packed, index: Packed, settings: Settings) -> DataFrame:
     search, capacity = Search(settings.measure, settings.threshold), settings.task_memory // 8 // 64
     twins = 2 if queries is index else 2**30
 
-    def task(held: pa.Table, blocks: Iterator[pa.Table]) -> list[pa.Table | None]:
-        return [stars(reaching(search, held, blocks, capacity, twins), capacity // 2)]
+    def task(held: pa.Table, blocks: Iterator[pa.Table]) -> list[pa.Table]:
+        return stars(reaching(search, held, blocks, capacity, twins), capacity // 2)
 
     return run_search(queries, index, task, {}, 400, settings)
 
@@ -53,8 +53,8 @@ def _labels(edges: DataFrame, most_links: int, depth: int) -> DataFrame:
     """
     if edges.count() <= most_links:
 
-        def solved(batches: Batches) -> Iterator[pa.Table]:
-            yield from filter(None, [stars(map(pa.table, batches), most_links)])
+        def solved(batches: Batches) -> list[pa.Table]:
+            return stars(map(pa.table, batches), most_links)
 
         return map_tables(edges.coalesce(1), solved, edges.schema).toDF("id", "label")
     both_ways = edges.union(edges.select("neighbor_id", "id"))

@@ -17,7 +17,7 @@ from tfidf_spark.stages.vocabulary import Vocabulary
 class Change:
     """How the documents differ from those of the earlier run."""
 
-    added: DataFrame  # The vectors of new and replaced documents.
+    added: DataFrame  # The packed vectors of new and replacing documents, kept.
     gone: DataFrame  # The ids of old documents that were removed or replaced.
 
 
@@ -50,8 +50,8 @@ def new_pairs(
     bereft = among(floors, among(standing, change.gone, "neighbor_id")).select("id")
     afresh = keep(bereft.union(change.added.select("id")))
 
-    asking = Packed.of(among(everyone.frame, afresh))
-    waiting = Packed.of(without(everyone.frame, afresh).join(floors, "id", "left"))
+    asking = Packed.of(keep(among(everyone.frame, afresh)))
+    waiting = Packed.of(keep(without(everyone.frame, afresh).join(floors, "id", "left")))
     found = top_k_pairs(asking, everyone, settings).union(
         top_k_pairs(waiting, for_search(change.added, settings), settings)
     )
@@ -68,6 +68,9 @@ def updated_links(earlier: DataFrame, change: Change, everyone: Packed, settings
     """Links for the clusters. An old cluster that lost a member may have fallen apart, so it is searched again."""
     broken = among(earlier, change.gone).select(F.col("cluster_id").alias("id"))
     intact = without(earlier, broken, "cluster_id")
-    asking, settled = Packed.of(without(everyone.frame, intact)), Packed.of(among(everyone.frame, intact))
+    asking, settled = (
+        Packed.of(keep(without(everyone.frame, intact))),
+        Packed.of(keep(among(everyone.frame, intact))),
+    )
     found = links(asking, asking, settings).union(links(asking, settled, settings))
     return found.union(intact.select("id", "cluster_id"))

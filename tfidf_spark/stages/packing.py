@@ -1,58 +1,73 @@
-"""Vectors in the form that the search reads: checked, with their arrays as bytes."""
+"""Vectors with `indices` and `values` as bytes. Spark moves those by the row, and lists by the number."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from tfidf_spark.errors import InputError, listed
-from tfidf_spark.kernels.arrays import Array, from_lists, offsets_of, pack
-from tfidf_spark.stages.frames import Batches, keep, map_tables, schema_of, totals, types_of
+from tfidf_spark.kernels.arrays import Array, from_lists, offsets_of, pack, to_lists, unpack
+from tfidf_spark.stages.frames import Batches, map_tables, schema_of, totals, types_of
+
+VECTOR: dict[str, T.DataType] = {
+    "indices": T.ArrayType(T.IntegerType()),
+    "values": T.ArrayType(T.DoubleType()),
+}
+PACKED_VECTOR: dict[str, T.DataType] = dict.fromkeys(VECTOR, T.BinaryType())
 
 _WEIGHT_RANGE = (1e-50, 1e50)  # Squares and their sums stay far from a float's limits.
 
 
 @dataclass(frozen=True)
 class Packed:
-    """Non-empty vectors, kept as id, group (if any), floor (if any), length, terms and weights."""
+    """What the search reads: id, group and floor (if any), and packed vectors, none of them empty."""
 
     frame: DataFrame
     rows: int
     entries: int
 
     @classmethod
-    def of(cls, frame: DataFrame) -> "Packed":
-        """Keep and measure rows that are in this form."""
-        kept = keep(frame)
-        return cls(kept, **totals(kept, rows=F.count("*"), entries=F.sum("length")))
+    def of(cls, kept: DataFrame) -> "Packed":
+        """Measure rows that are kept in this form."""
+        return cls(kept, **totals(kept, rows=F.count("*"), entries=F.sum(packed_length())))
 
 
-def pack_vectors(vectors: DataFrame) -> Packed:
-    """Check and pack id, indices and values, with a `group` if there is one."""
-    passed = types_of(vectors, "id", "group")
+def packed_length() -> Column:
+    """How many terms a packed vector has."""
+    return F.shiftright(F.octet_length("indices"), 2)
+
+
+def pack_vectors(vectors: DataFrame) -> DataFrame:
+    """Check and pack the vectors of a frame. Its other columns stay."""
 
     def packed(batches: Batches) -> Iterator[pa.Table]:
         for batch in batches:
             offsets, terms, weights = _checked(batch)
-            table = (
-                pa.table(batch)
-                .select(list(passed))
-                .append_column("length", [np.diff(offsets).astype(np.int32)])
-            )
-            table = table.append_column("terms", pack(offsets, terms)).append_column(
-                "weights", pack(offsets, weights)
-            )
-            yield table.filter(np.diff(offsets) > 0)
+            yield _with_vector(pa.table(batch), pack(offsets, terms), pack(offsets, weights))
 
-    schema = schema_of(**passed, length=T.IntegerType(), terms=T.BinaryType(), weights=T.BinaryType())
-    typed = vectors.select(
-        *passed, F.col("indices").cast("array<int>"), F.col("values").cast("array<double>")
-    )
-    return Packed.of(map_tables(typed, packed, schema))
+    typed = vectors.withColumns({name: F.col(name).cast(kind) for name, kind in VECTOR.items()})
+    return map_tables(typed, packed, with_types(typed, PACKED_VECTOR))
+
+
+def with_lists(table: pa.Table) -> pa.Table:
+    """Packed vectors as they are published."""
+    lists = to_lists(*unpack(table["indices"], np.int32)), to_lists(*unpack(table["values"], np.float64))
+    return _with_vector(table, *lists)
+
+
+def with_types(frame: DataFrame, types: dict[str, T.DataType]) -> T.StructType:
+    """A frame's schema, with other types for some columns."""
+    return schema_of(**types_of(frame, *frame.columns) | types)
+
+
+def _with_vector(table: pa.Table, indices: pa.Array, values: pa.Array) -> pa.Table:
+    for name, array in zip(VECTOR, (indices, values), strict=True):
+        table = table.set_column(table.column_names.index(name), name, array)
+    return table
 
 
 def _checked(batch: pa.RecordBatch) -> tuple[Array, Array, Array]:

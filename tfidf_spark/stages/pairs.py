@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 
 import pyarrow as pa
-from pyspark.sql import DataFrame, Window
+from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
@@ -13,28 +13,27 @@ from tfidf_spark.settings import DISTANCES, Settings
 from tfidf_spark.stages.blocks import arrange, queries_and_blocks
 from tfidf_spark.stages.documents import find_column
 from tfidf_spark.stages.frames import Batches, column, map_tables, schema_of
-from tfidf_spark.stages.packing import Packed, pack_vectors
-from tfidf_spark.stages.vectors import VECTOR
+from tfidf_spark.stages.packing import VECTOR, Packed, packed_length
 from tfidf_spark.stages.vocabulary import Vocabulary
 
-Task = Callable[[pa.Table, Iterator[pa.Table]], Iterable[pa.Table | None]]
+Task = Callable[[pa.Table, Iterator[pa.Table]], Iterable[pa.Table]]
 
-_BYTES_PER_HIT, _BYTES_PER_SHARED_TERM = 64, 24
+_BYTES_PER_HIT, _BYTES_PER_SHARED_TERM = 80, 24
 _SHARED_TERMS = T.ArrayType(schema_of(index=T.IntegerType(), contribution=T.DoubleType()))
 
 
-def for_search(vectors: DataFrame, settings: Settings) -> Packed:
-    """Vectors packed, with their group."""
-    columns = [
-        find_column(vectors, name, "the vectors that `transform` gives")[1].alias(name)
-        for name in ("id", *VECTOR)
-    ]
-    if settings.within:
-        _, group, kind = find_column(vectors, settings.within.replace(".", "_"), "--within")
-        # As text, so that two corpora need not agree on the type.
-        is_nested = isinstance(kind, T.ArrayType | T.MapType | T.StructType)
-        columns.append((F.to_json(group) if is_nested else group.cast("string")).alias("group"))
-    return pack_vectors(vectors.select(*columns))
+def for_search(kept: DataFrame, settings: Settings) -> Packed:
+    """Of packed vectors that are kept, what the search reads."""
+    return Packed.of(kept.select("id", *VECTOR, *group_column(kept, settings)).where(packed_length() > 0))
+
+
+def group_column(vectors: DataFrame, settings: Settings) -> list[Column]:
+    """The column `group`, if the search is within groups. It is text, so two corpora need not agree on a type."""
+    if not settings.within:
+        return []
+    _, group, kind = find_column(vectors, settings.within.replace(".", "_"), "--within")
+    is_nested = isinstance(kind, T.ArrayType | T.MapType | T.StructType)
+    return [(F.to_json(group) if is_nested else group.cast("string")).alias("group")]
 
 
 def top_k_pairs(queries: Packed, index: Packed, settings: Settings, is_one_corpus: bool = True) -> DataFrame:
@@ -49,7 +48,7 @@ def top_k_pairs(queries: Packed, index: Packed, settings: Settings, is_one_corpu
         return run_search(
             queries,
             index,
-            lambda held, blocks: [nearest(search, held, blocks, most)],
+            lambda held, blocks: nearest(search, held, blocks, most),
             columns,
             (most + 1) * hit_bytes,
             settings,
@@ -77,7 +76,7 @@ def run_search(
     def searched(batches: Batches) -> Iterator[pa.Table]:
         held, blocks = queries_and_blocks(batches, task_memory)
         if held is not None:
-            yield from (found for found in task(held, blocks) if found is not None)
+            yield from task(held, blocks)
 
     id_type, other_type = queries.frame.schema["id"].dataType, index.frame.schema["id"].dataType
     schema = schema_of(id=id_type, neighbor_id=other_type, **columns)

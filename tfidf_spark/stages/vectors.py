@@ -6,24 +6,22 @@ from itertools import groupby, pairwise
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
-from pyspark.sql import types as T
 
-from tfidf_spark.kernels.arrays import matrix_of, to_lists, unpack
+from tfidf_spark.kernels.arrays import matrix_of, pack, unpack
 from tfidf_spark.kernels.weights import Weighting, weigh
 from tfidf_spark.settings import Settings
 from tfidf_spark.stages.counts import Counts
 from tfidf_spark.stages.frames import Batches, cores_of, map_tables, pieces, schema_of, types_of
+from tfidf_spark.stages.packing import PACKED_VECTOR, VECTOR, with_lists
 from tfidf_spark.stages.vocabulary import Vocabulary
-
-VECTOR = {"indices": T.ArrayType(T.IntegerType()), "values": T.ArrayType(T.DoubleType())}
 
 _ENTRIES_PER_FILE = (1 << 20, 12 << 20)  # The least worth a task, and the most: some 10 to 120 MB of Parquet.
 
 
 def weigh_counts(
-    counts: Counts, vocabulary: Vocabulary, settings: Settings, spreads_kept: bool = True
+    counts: Counts, vocabulary: Vocabulary, settings: Settings, packed: bool = False
 ) -> DataFrame:
-    """id, indices, values and the kept columns, or else their struct."""
+    """id, indices, values and the kept columns."""
     idf = vocabulary.for_join(settings.task_memory, "term", "index", "idf")
     slots = counts.dictionaries.join(idf, "term", "left").select("batch", "slot", "index", "idf")
     batches = counts.rows.unionByName(slots, allowMissingColumns=True)
@@ -33,11 +31,12 @@ def weigh_counts(
 
     def weighed(stream: Batches) -> Iterator[pa.Table]:
         for table in _whole_batches(stream):
-            yield _weighed(table, weighting, mean_length)
+            vectors = _weighed(table, weighting, mean_length)
+            yield vectors if packed else with_lists(vectors)
 
-    schema = schema_of(**types_of(together, "id"), **VECTOR, **types_of(together, "kept"))
-    vectors = map_tables(together, weighed, schema)
-    return vectors.select("id", *VECTOR, "kept.*") if spreads_kept and "kept" in schema.names else vectors
+    kept = {field.name: field.dataType for kind in types_of(together, "kept").values() for field in kind}
+    schema = schema_of(**types_of(together, "id"), **PACKED_VECTOR if packed else VECTOR, **kept)
+    return map_tables(together, weighed, schema)
 
 
 def _files(counts: Counts) -> int:
@@ -70,9 +69,11 @@ def _weighed(table: pa.Table, weighting: Weighting, mean_length: float) -> pa.Ta
     counts = matrix_of(offsets, slots, unpack(documents["counts"], np.uint32)[1], len(dictionary))
     indices, idf = dictionary["index"].fill_null(-1).to_numpy(), dictionary["idf"].fill_null(0).to_numpy()
     vectors = weigh(weighting, counts, indices, idf, mean_length)
-    columns = {
-        "id": documents["id"],
-        "indices": to_lists(vectors.indptr, vectors.indices.astype(np.int32, copy=False)),
-        "values": to_lists(vectors.indptr, vectors.data),
-    }
-    return pa.table(columns | ({"kept": documents["kept"]} if "kept" in table.column_names else {}))
+    ends, terms = vectors.indptr, vectors.indices.astype(np.int32, copy=False)
+    columns = {"id": documents["id"], "indices": pack(ends, terms), "values": pack(ends, vectors.data)}
+    if "kept" in table.column_names:
+        columns |= {
+            field.name: values
+            for field, values in zip(table["kept"].type, documents["kept"].flatten(), strict=True)
+        }
+    return pa.table(columns)

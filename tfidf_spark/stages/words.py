@@ -18,6 +18,7 @@ from tfidf_spark.settings import Settings
 from tfidf_spark.stages.counts import Counts, pack_counts, text_batches
 from tfidf_spark.stages.documents import valid_texts
 from tfidf_spark.stages.frames import Batches, map_tables, schema_of
+from tfidf_spark.stages.packing import pack_vectors
 from tfidf_spark.stages.vectors import weigh_counts
 from tfidf_spark.stages.vocabulary import Vocabulary, document_frequencies, fit_vocabulary
 
@@ -25,7 +26,7 @@ from tfidf_spark.stages.vocabulary import Vocabulary, document_frequencies, fit_
 def word_vectors(
     documents: DataFrame, counts: Counts, words: Vocabulary, analyzer: Analyzer, settings: Settings
 ) -> tuple[Counts, Vocabulary, DataFrame]:
-    """The words' counts by context, the vocabulary that names the contexts, and a vector for each word."""
+    """The words' counts by context, the vocabulary that names the contexts, and each word's packed vector."""
     known = words.for_join(settings.task_memory, "term")
     if isinstance(settings.context, int):
         entries = _neighbor_counts(documents, analyzer, settings.context, settings.task_memory)
@@ -49,7 +50,7 @@ def word_vectors(
             contexts,
             _transposed(weigh_counts(counts, words, settings), words, contexts, settings),
         )
-    return word_counts, contexts, weigh_counts(word_counts, contexts, settings)
+    return word_counts, contexts, weigh_counts(word_counts, contexts, settings, packed=True)
 
 
 def window_counts(words: Tokens, reach: int) -> sparse.coo_array:
@@ -98,8 +99,9 @@ def _transposed(vectors: DataFrame, words: Vocabulary, contexts: Vocabulary, set
     rows = entries.groupBy("index").agg(
         F.sort_array(F.collect_list(F.struct("place", "weight"))).alias("row")
     )
-    return words.frame.join(rows, "index", "left").select(
+    transposed = words.frame.join(rows, "index", "left").select(
         F.col("term").alias("id"),
         F.coalesce("row.place", F.array().cast("array<int>")).alias("indices"),
         F.coalesce("row.weight", F.array().cast("array<double>")).alias("values"),
     )
+    return pack_vectors(transposed)

@@ -51,12 +51,12 @@ def start_best(floors: Array, k: int) -> Best:
 
 def take_admitted(best: Best) -> tuple[Array, Array, Array]:
     """The query, rank and merit of each row admitted since the last call. Its merit stays, to set the bar."""
-    queries, places = np.nonzero(best.ranks != NO_RANK)
-    ranks = best.ranks[queries, places]
+    is_new = best.ranks != NO_RANK
+    queries, ranks = np.repeat(np.arange(len(is_new), dtype=np.int32), is_new.sum(axis=1)), best.ranks[is_new]
     best.ranks.fill(NO_RANK)
     best.bar_ranks.fill(NO_RANK)
     best.close_calls.fill(False)
-    return queries, ranks, best.merits[queries, places]
+    return queries, ranks, best.merits[is_new]
 
 
 @step

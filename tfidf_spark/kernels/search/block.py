@@ -41,7 +41,7 @@ class Side(NamedTuple):
 
 
 class Hits(NamedTuple):
-    """Pairs, in no order. A merit is a similarity, or a distance negated."""
+    """Pairs, in the order of their queries. A merit is a similarity, or a distance negated."""
 
     queries: Array
     rows: Array
@@ -107,7 +107,11 @@ class Block:
                 is_full = (best.counts == k) & (k < rows)
                 full.append(chosen[is_full])
                 is_whole = ~is_full[hits.queries]
-                yield Hits(chosen[hits.queries[is_whole]], hits.rows[is_whole], hits.merits[is_whole])
+                yield Hits(
+                    chosen[hits.queries[is_whole]].astype(np.int32),
+                    hits.rows[is_whole],
+                    hits.merits[is_whole],
+                )
             pending, k = np.concatenate(full), k * 16
 
     def _search(self, queries: Rows, best: Best) -> Hits:

@@ -14,7 +14,7 @@ from tfidf_spark.kernels.arrays import Array, Matrix, matrix_of
 from tfidf_spark.kernels.jit import kernel
 from tfidf_spark.kernels.search.measures import PRODUCTS, Rows, mass
 
-HEAD_SHARE = 0.018
+HEAD_SHARE = 0.021
 """From this share of the rows on, adding a term to all rows at once beats walking its postings."""
 MOST_COLUMNS = 4096
 LUMP_SHARE = 0.022

@@ -1,6 +1,6 @@
 """One task's search: hold some queries, let the indexed rows stream past in blocks, and keep the best.
 
-Both sides are Arrow tables of `id`, `terms` (int32s as bytes), `weights` (float64s as bytes), and perhaps
+Both sides are Arrow tables of `id`, `indices` (int32s as bytes), `values` (float64s as bytes), and perhaps
 `group`. Queries may have a `floor` of their own. Results have `id`, `neighbor_id` and `score`.
 """
 
@@ -18,6 +18,7 @@ from tfidf_spark.kernels.search.block import Block, Hits, Side
 from tfidf_spark.kernels.search.explain import shared_terms
 from tfidf_spark.kernels.search.measures import DISTANCES, MEASURES, TICKS
 
+_HITS_SORTED_AT_ONCE = 1 << 16
 _NO_ORDER = np.empty(0, np.int64)
 
 
@@ -46,20 +47,25 @@ class Search:
         return np.asarray(np.fmax(queries["floor"].to_numpy() * self.sign, floor))  # A null is NaN.
 
 
-def nearest(search: Search, queries: pa.Table, blocks: Iterable[pa.Table], k: int) -> pa.Table | None:
-    """Each query's k best rows, with their `rank`. None if there was no block."""
+def nearest(search: Search, queries: pa.Table, blocks: Iterable[pa.Table], k: int) -> Iterator[pa.Table]:
+    """Each query's k best rows, with their `rank`."""
     wanted = k + search.excludes_self  # A document may find itself; it is dropped at the end.
-    best, found = start_best(search.floors(queries), wanted), []
+    best = start_best(search.floors(queries), wanted)
+    found: list[pa.Table] = []  # Each in the order of the queries.
     for table in blocks:
         block, indices = _block(search, queries, table, wanted)
-        found.append(_named(search, block, block.improve(best), table, indices))
-        del block, indices, table  # Free this block before the next one arrives.
-        if sum(map(len, found)) > 2 * best.merits.size:
-            found = [_ranked(found, best.bars, wanted).drop_columns("rank")]
-    if not found:
-        return None
-    found = [_without_self(search, queries, table) for table in found]
-    return _finished(search, queries, _ranked(found, best.bars, k))
+        hits = block.improve(best)
+        for at, earlier in enumerate(found):
+            found[at] = earlier.filter(earlier["merit"].to_numpy() >= best.bars[earlier["query"].to_numpy()])
+        found.append(_named(search, block, hits, table, indices))
+        del block, indices, table, hits  # Free this block before the next one arrives.
+        pa.default_memory_pool().release_unused()
+        if sum(map(len, found)) > 1.25 * best.merits.size:  # Ties across blocks, which only ids can settle.
+            found = [
+                pa.concat_tables(_ranked(part, wanted).drop_columns("rank") for part in _by_query(found))
+            ]
+    for part in _by_query(found):
+        yield _finished(search, queries, _ranked(_without_self(search, queries, part), k))
 
 
 def reaching(
@@ -74,8 +80,8 @@ def reaching(
 
 
 def _side(table: pa.Table, groups: Array, by_id: Array) -> Side:
-    offsets, terms = unpack(table["terms"], np.int32)
-    return Side(offsets, terms, unpack(table["weights"], np.float64)[1], groups, by_id)
+    offsets, terms = unpack(table["indices"], np.int32)
+    return Side(offsets, terms, unpack(table["values"], np.float64)[1], groups, by_id)
 
 
 def _block(search: Search, queries: pa.Table, table: pa.Table, keep: int) -> tuple[Block, Array]:
@@ -92,7 +98,7 @@ def _block(search: Search, queries: pa.Table, table: pa.Table, keep: int) -> tup
 def _named(search: Search, block: Block, hits: Hits, table: pa.Table, indices: Array) -> pa.Table:
     """Hits with all that is needed from their block."""
     columns = {
-        "query": hits.queries.astype(np.int32),
+        "query": hits.queries,
         "neighbor_id": table["id"].take(hits.rows),
         "merit": hits.merits,
     }
@@ -107,16 +113,25 @@ def _without_self(search: Search, queries: pa.Table, hits: pa.Table) -> pa.Table
     return hits.filter(pc.not_equal(queries["id"].take(hits["query"]), hits["neighbor_id"]))
 
 
-def _ranked(found: list[pa.Table], bars: Array, k: int) -> pa.Table:
+def _by_query(found: list[pa.Table]) -> Iterator[pa.Table]:
+    """All hits, in small parts that each have all the hits of their queries."""
+    numbers = [hits["query"].to_numpy() for hits in found]
+    end = max((int(each[-1]) + 1 for each in numbers if len(each)), default=0)
+    step = max(1, end * _HITS_SORTED_AT_ONCE // max(1, sum(map(len, found))))
+    for first in range(0, end, step):
+        spans = (
+            np.searchsorted(each, np.array([first, min(first + step, end)], np.int32)) for each in numbers
+        )
+        parts = [hits[start:stop] for hits, (start, stop) in zip(found, spans, strict=True)]
+        yield pa.concat_tables(parts).combine_chunks()
+
+
+def _ranked(hits: pa.Table, k: int) -> pa.Table:
     """The k best hits of each query, in order."""
-    in_reach = [hits.filter(hits["merit"].to_numpy() >= bars[hits["query"].to_numpy()]) for hits in found]
-    found.clear()
-    hits = pa.concat_tables(in_reach).combine_chunks()
-    del in_reach
     order = pc.sort_indices(
         hits, [("query", "ascending"), ("merit", "descending"), ("neighbor_id", "ascending")]
     )
-    ranks = positions_in_rows(offsets_of(np.bincount(hits["query"].to_numpy()))) + 1
+    ranks = positions_in_rows(offsets_of(np.unique(hits["query"].to_numpy(), return_counts=True)[1])) + 1
     return hits.take(order.filter(ranks <= k)).append_column("rank", pa.array(ranks[ranks <= k], pa.int32()))
 
 

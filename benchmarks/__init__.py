@@ -1,0 +1,1 @@
+"""Benchmarks. Each module is a command; see docs/speed.md."""

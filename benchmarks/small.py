@@ -1,0 +1,37 @@
+"""Samples of a corpus: what starting Spark costs, where one machine stops being faster, and Spark's own ways."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.corpora import sampled, saved
+from benchmarks.harness import module, ours, warm_up
+
+PEERS = {
+    50: ["bare"],
+    1000: ["nearestByJoin"],
+    3000: ["self-join", "columnSimilarities"],
+    25_000: ["one machine"],
+    50_000: ["one machine"],
+}
+PATIENCE = 120
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        warm_up(folder)
+        for rows, peers in PEERS.items():
+            corpus = saved(sampled(sys.argv[1], rows).select(["id", "text"]), folder / f"{rows}.parquet")
+            own = ours(corpus, folder / "ours")
+            for way in peers:
+                call = ["benchmarks.peer"] if way == "one machine" else ["benchmarks.spark_peers", way]
+                other = module(call[0], *call[1:], corpus, folder / f"{way}{rows}", timeout=PATIENCE)
+                print(
+                    f"{rows:>6,} documents: ours {own}, {way} {other}, ratio {other.seconds / own.seconds:.2f}",
+                    flush=True,
+                )
+
+
+if __name__ == "__main__":
+    main()

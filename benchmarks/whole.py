@@ -1,0 +1,46 @@
+"""Our whole job beside the fastest peer pipeline, as processes, with our result checked against brute force."""
+
+import argparse
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from benchmarks import peer
+from benchmarks.exactness import count_exact, read_vectors
+from benchmarks.harness import manifest_of, module, ours, warm_up
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    peer.add_options(parser)
+    options = parser.parse_args()
+    flags = peer.as_flags(options)
+    with tempfile.TemporaryDirectory() as name:
+        output, theirs = Path(name, "ours"), Path(name, "peer")
+        warm_up(Path(name), *flags)
+        runs = sorted(ours(options.corpus, output, *flags) for _ in range(3))
+        print(f"tfidf-spark  {runs[1]}  (median of {', '.join(f'{run.seconds:.1f}' for run in runs)})")
+        print("  last run by stage:", manifest_of(output)["seconds"], flush=True)
+        exact, sampled = count_exact(output, options.top_k, options.min_score)
+        print(f"  {exact} of {sampled} sampled documents have exactly brute force's neighbours", flush=True)
+
+        vectors = read_vectors(output)[1]
+        estimates = peer.estimated_seconds(vectors, options.top_k, options.min_score, os.cpu_count() or 1)
+        fastest = min(estimates, key=estimates.__getitem__)
+        other = module("benchmarks.peer", options.corpus, theirs, *flags, "--product", fastest)
+        print(f"peer         {other}  (scikit-learn and {fastest})")
+        weights = (
+            pq.read_table(theirs / "vectors.parquet", columns=["indices"])["indices"]
+            .combine_chunks()
+            .flatten()
+        )
+        print(f"  weights: ours {vectors.nnz:,}, the peer's {len(weights):,}")
+        print(f"ratio        {other.seconds / runs[1].seconds:7.1f}")
+    sys.exit(exact != sampled)
+
+
+if __name__ == "__main__":
+    main()
