@@ -7,7 +7,7 @@ BIN := $(abspath $(VENV))/bin
 # Activates the environment, and the project's own Java if it has one.
 WITH := PATH="$(BIN):$$PATH" scripts/with-java
 
-.PHONY: run test test-spark-3.5 test-connect cluster-test lint package bench quality clean
+.PHONY: run test test-spark-3.5 test-connect cluster-test scale-test lint package bench quality clean
 .DELETE_ON_ERROR:
 
 run: $(VENV)/.ready
@@ -25,6 +25,9 @@ test-connect:
 
 cluster-test: $(VENV)/.ready-dev package
 	$(WITH) pytest -q -m cluster $(TESTS)
+
+scale-test: $(VENV)/.ready-dev package
+	$(WITH) pytest -q -s -m scale $(TESTS)
 
 lint: $(VENV)/.ready-dev
 	$(BIN)/ruff check .
@@ -70,3 +73,4 @@ dist/environment.tar.gz: pyproject.toml $(shell find tfidf_spark -name '*.py' -o
 	build/environment/bin/pip uninstall -q -y pyspark py4j pip
 	mkdir -p dist
 	$(BIN)/venv-pack -q -p build/environment -o $@ --compress-level 1
+	chmod a+r $@

@@ -71,9 +71,7 @@ def _cases(paths: dict[str, Path]) -> list[tuple[str, dict[str, Any]]]:
         {"context": "document", "min_df": 5},
         {"context": 4, "weighting": "ppmi", "min_df": 5},
     ]
-    others = [
-        (name, {"weighting": "sklearn"} if name == "template" else {}) for name in paths if name != "plain"
-    ]
+    others = [(name, {"weighting": "sklearn"} if name == "template" else {}) for name in paths if name != "plain"]
     return [*(("plain", options) for options in plain), *others]
 
 
@@ -86,13 +84,9 @@ def main() -> None:
         logging.disable(logging.INFO)
         for source, options in _cases(paths):
             kind, stages = ("words", words_stages) if "context" in options else ("documents", run_stages)
-            manifest = execute(
-                kind, stages, str(paths[source]), f"{name}/out", {**options, "overwrite": True}, spark
-            )
+            manifest = execute(kind, stages, str(paths[source]), f"{name}/out", {**options, "overwrite": True}, spark)
             seconds = manifest.seconds
-            print(
-                f"{seconds['total']:6.1f} s, pairs {seconds['pairs']:5.1f} s  {source} {options}", flush=True
-            )
+            print(f"{seconds['total']:6.1f} s, pairs {seconds['pairs']:5.1f} s  {source} {options}", flush=True)
         started, docs = time.perf_counter(), spark.read.parquet(str(paths["plain"]))
         similar_pairs(Tfidf().fit(docs).transform(docs)).write.parquet(f"{name}/api")
         print(f"{time.perf_counter() - started:6.1f} s  the Python API")

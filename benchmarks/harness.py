@@ -49,8 +49,8 @@ def measure(*command: object, timeout: float | None = None) -> Measured:
     return Measured(seconds, peak)
 
 
-def module(name: str, *arguments: object, timeout: float | None = None) -> Measured:
-    return measure(sys.executable, "-m", name, *arguments, timeout=timeout)
+def module(*arguments: object, timeout: float | None = None) -> Measured:
+    return measure(sys.executable, "-m", *arguments, timeout=timeout)
 
 
 def ours(corpus: object, output: Path, *options: object, command: str = "run") -> Measured:

@@ -15,9 +15,7 @@ from tfidf_spark.kernels.search.neighbors import Search, nearest
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     peer.add_options(parser)
-    parser.add_argument(
-        "--join-by", metavar="COLUMN", help="make one document of the texts that agree on this"
-    )
+    parser.add_argument("--join-by", metavar="COLUMN", help="make one document of the texts that agree on this")
     options = parser.parse_args()
     corpus = ds.dataset(options.corpus).to_table()
     texts = corpus["text"].fill_null("").to_pylist()
@@ -29,9 +27,7 @@ def main() -> None:
             )
         )
     vectors = peer.vectorize(texts, options.analyzer)[0]
-    vectors = vectors[np.diff(vectors.indptr) > 0][
-        :, np.argsort(-np.bincount(vectors.indices), kind="stable")
-    ]
+    vectors = vectors[np.diff(vectors.indptr) > 0][:, np.argsort(-np.bincount(vectors.indices), kind="stable")]
     vectors.sort_indices()
 
     packed = [pack(vectors.indptr, values) for values in (vectors.indices, vectors.data)]
@@ -44,7 +40,8 @@ def main() -> None:
         peer.estimated_seconds(vectors, options.top_k, options.min_score, 1).items(), key=lambda each: each[1]
     )
     print(
-        f"{len(table):,} documents, {pairs:,} pairs: ours {seconds:.1f} s, {name} {theirs:.0f} s, ratio {theirs / seconds:.1f}"
+        f"{len(table):,} documents, {pairs:,} pairs: "
+        f"ours {seconds:.1f} s, {name} {theirs:.0f} s, ratio {theirs / seconds:.1f}"
     )
 
 

@@ -37,9 +37,7 @@ def as_flags(options: argparse.Namespace) -> list[object]:
     return ["--analyzer", options.analyzer, "--top-k", options.top_k, *threshold]
 
 
-def _in_blocks(
-    rows: int | None, queries: Any, index: Any, k: int, threshold: float | None, threads: int
-) -> Any:
+def _in_blocks(rows: int | None, queries: Any, index: Any, k: int, threshold: float | None, threads: int) -> Any:
     step = rows or index.shape[0]
     blocks = (index[start : start + step].T.tocsr() for start in range(0, index.shape[0], step))
     found = [sp_matmul_topn(queries, block, k, threshold, sort=True, n_threads=threads) for block in blocks]
@@ -106,9 +104,7 @@ def main() -> None:
     vectors, vocabulary = vectorize(corpus["text"].fill_null("").to_pylist(), options.analyzer)
     pq.write_table(vocabulary, options.output / "vocabulary.parquet")
     lists = [pa.ListArray.from_arrays(vectors.indptr, values) for values in (vectors.indices, vectors.data)]
-    pq.write_table(
-        pa.table([corpus["id"], *lists], ["id", "indices", "values"]), options.output / "vectors.parquet"
-    )
+    pq.write_table(pa.table([corpus["id"], *lists], ["id", "indices", "values"]), options.output / "vectors.parquet")
     if options.top_k:
         product, kind = PRODUCTS[options.product]
         index = normalize(vectors).astype(kind)

@@ -28,13 +28,9 @@ def _judged(path: Path) -> list[tuple[str, ...]]:
 
 def lee(run: Run, data: Path) -> float:
     """Pearson's r with the mean ratings. The background documents count towards idf."""
-    scores = {
-        (pair["id"], pair["neighbor_id"]): pair["score"] for pair in run(data / "lee/*.parquet", top_k=349)
-    }
+    scores = {(pair["id"], pair["neighbor_id"]): pair["score"] for pair in run(data / "lee/*.parquet", top_k=349)}
     rated = _judged(data / "lee/human_similarity.csv")
-    return float(
-        np.corrcoef([scores.get((a, b), 0) for a, b, _ in rated], [float(row[2]) for row in rated])[0, 1]
-    )
+    return float(np.corrcoef([scores.get((a, b), 0) for a, b, _ in rated], [float(row[2]) for row in rated])[0, 1])
 
 
 def cranfield(run: Run, data: Path) -> float:
@@ -47,13 +43,7 @@ def cranfield(run: Run, data: Path) -> float:
     for pair in run(data / "cranfield/queries.parquet", against=data / "cranfield/docs.parquet", top_k=10):
         found[pair["id"]] += gains[pair["rank"] - 1] * (pair["neighbor_id"] in relevant[pair["id"]])
     return float(
-        np.mean(
-            [
-                found[query] / gains[: len(documents)].sum()
-                for query, documents in relevant.items()
-                if documents
-            ]
-        )
+        np.mean([found[query] / gains[: len(documents)].sum() for query, documents in relevant.items() if documents])
     )
 
 
@@ -66,9 +56,7 @@ def matching(folder: str, side: str) -> Callable[[Run, Path], float]:
 
     def score(run: Run, data: Path) -> float:
         docs, gold = data / folder / "docs.parquet", set(_judged(data / folder / "gold_pairs.csv"))
-        pairs = run(
-            docs, where=f"source = '{side}'", against=docs, against_where=f"source != '{side}'", top_k=1
-        )
+        pairs = run(docs, where=f"source = '{side}'", against=docs, against_where=f"source != '{side}'", top_k=1)
         return _top_1(pairs, gold, {row[0] for row in gold})
 
     return score

@@ -26,7 +26,7 @@ def main() -> None:
             own = ours(corpus, folder / "ours")
             for way in peers:
                 call = ["benchmarks.peer"] if way == "one machine" else ["benchmarks.spark_peers", way]
-                other = module(call[0], *call[1:], corpus, folder / f"{way}{rows}", timeout=PATIENCE)
+                other = module(*call, corpus, folder / f"{way}{rows}", timeout=PATIENCE)
                 print(
                     f"{rows:>6,} documents: ours {own}, {way} {other}, ratio {other.seconds / own.seconds:.2f}",
                     flush=True,

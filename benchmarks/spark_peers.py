@@ -12,15 +12,8 @@ from pyspark.sql import functions as F
 def mllib(corpus: DataFrame) -> DataFrame:
     from pyspark.ml.feature import IDF, CountVectorizer, RegexTokenizer
 
-    words = RegexTokenizer(
-        inputCol="text", outputCol="words", pattern=r"[\p{L}\p{N}]+", gaps=False
-    ).transform(corpus)
-    counts = (
-        CountVectorizer(inputCol="words", outputCol="counts")
-        .fit(words)
-        .transform(words)
-        .select("id", "counts")
-    )
+    words = RegexTokenizer(inputCol="text", outputCol="words", pattern=r"[\p{L}\p{N}]+", gaps=False).transform(corpus)
+    counts = CountVectorizer(inputCol="words", outputCol="counts").fit(words).transform(words).select("id", "counts")
     counts.cache()  # It is read twice.
     return IDF(inputCol="counts", outputCol="vector").fit(counts).transform(counts).select("id", "vector")
 
@@ -29,33 +22,25 @@ def _unit_entries(corpus: DataFrame) -> DataFrame:
     words = F.explode(F.regexp_extract_all(F.lower("text"), F.lit(r"[\p{L}\p{N}]+"), 0)).alias("term")
     counts = corpus.select(F.monotonically_increasing_id().alias("id"), words).groupBy("id", "term").count()
     idf = counts.groupBy("term").agg(F.log10(corpus.count() / F.count("*")).alias("idf"))
-    weighed = counts.join(F.broadcast(idf), "term").withColumn(
-        "weight", F.log10(F.col("count") + 1) * F.col("idf")
-    )
+    weighed = counts.join(F.broadcast(idf), "term").withColumn("weight", F.log10(F.col("count") + 1) * F.col("idf"))
     length = F.sqrt(F.sum(F.col("weight") ** 2).over(Window.partitionBy("id")))
-    return (
-        weighed.where("weight > 0").select("id", "term", (F.col("weight") / length).alias("weight")).cache()
-    )
+    return weighed.where("weight > 0").select("id", "term", (F.col("weight") / length).alias("weight")).cache()
 
 
 def _best_ten(pairs: DataFrame) -> DataFrame:
-    return pairs.withColumn(
-        "rank", F.row_number().over(Window.partitionBy("id").orderBy(F.desc("score")))
-    ).where("rank <= 10")
+    return pairs.withColumn("rank", F.row_number().over(Window.partitionBy("id").orderBy(F.desc("score")))).where(
+        "rank <= 10"
+    )
 
 
 def self_join(corpus: DataFrame) -> DataFrame:
     entries = _unit_entries(corpus)
     both = entries.join(entries.toDF("other", "term", "other_weight"), "term").where("id != other")
-    return _best_ten(
-        both.groupBy("id", "other").agg(F.sum(F.col("weight") * F.col("other_weight")).alias("score"))
-    )
+    return _best_ten(both.groupBy("id", "other").agg(F.sum(F.col("weight") * F.col("other_weight")).alias("score")))
 
 
 def _numbered(entries: DataFrame, name: str) -> tuple[DataFrame, int]:
-    numbers = (
-        entries.select(name).distinct().withColumn("number", F.row_number().over(Window.orderBy(name)) - 1)
-    )
+    numbers = entries.select(name).distinct().withColumn("number", F.row_number().over(Window.orderBy(name)) - 1)
     return entries.join(numbers, name), numbers.count()
 
 
@@ -65,9 +50,7 @@ def column_similarities(corpus: DataFrame) -> DataFrame:
 
     entries, size = _numbered(_unit_entries(corpus), "id")
     rows = entries.groupBy("term").agg(F.collect_list(F.struct("number", "weight")))
-    found: Any = RowMatrix(
-        rows.rdd.map(lambda row: Vectors.sparse(size, sorted(row[1])))
-    ).columnSimilarities()
+    found: Any = RowMatrix(rows.rdd.map(lambda row: Vectors.sparse(size, sorted(row[1])))).columnSimilarities()
     # Straight from the JVM's entries, so that no pair passes through Python.
     jvm: Any = corpus.sparkSession._jvm
     helper = jvm.org.apache.spark.mllib.api.python.PythonMLLibAPI()
@@ -79,7 +62,7 @@ def nearest_by_join(corpus: DataFrame) -> DataFrame:
     """Its vector functions take dense arrays only."""
     from pyspark.ml.functions import vector_to_array
 
-    dense: Any = mllib(corpus).select("id", vector_to_array("vector", "float32").alias("vector")).cache()
+    dense: Any = mllib(corpus).select("id", vector_to_array(F.col("vector"), "float32").alias("vector")).cache()
     score = F.expr("vector_cosine_similarity(vector, other_vector)")
     found = dense.nearestByJoin(dense.toDF("other", "other_vector"), score, 11, "exact", "similarity")
     return found.select("id", "other")  # type: ignore[no-any-return]

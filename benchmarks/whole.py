@@ -32,11 +32,7 @@ def main() -> None:
         fastest = min(estimates, key=estimates.__getitem__)
         other = module("benchmarks.peer", options.corpus, theirs, *flags, "--product", fastest)
         print(f"peer         {other}  (scikit-learn and {fastest})")
-        weights = (
-            pq.read_table(theirs / "vectors.parquet", columns=["indices"])["indices"]
-            .combine_chunks()
-            .flatten()
-        )
+        weights = pq.read_table(theirs / "vectors.parquet", columns=["indices"])["indices"].combine_chunks().flatten()
         print(f"  weights: ours {vectors.nnz:,}, the peer's {len(weights):,}")
         print(f"ratio        {other.seconds / runs[1].seconds:7.1f}")
     sys.exit(exact != sampled)

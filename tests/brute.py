@@ -43,15 +43,10 @@ def pairs(vectors, k=10, measure="cosine", threshold=None, others=None, groups=N
         scored = [
             (sign * score(measure, a, b), other)
             for other, b in (vectors if others is None else others).items()
-            if a
-            and b
-            and (others is not None or other != own)
-            and (not groups or groups[own] == groups[other])
+            if a and b and (others is not None or other != own) and (not groups or groups[own] == groups[other])
         ]
         listed = [
-            each
-            for each in scored
-            if (sign > 0 or each[0]) and (threshold is None or each[0] <= sign * threshold)
+            each for each in scored if (sign > 0 or each[0]) and (threshold is None or each[0] <= sign * threshold)
         ]
         best = sorted(listed)[: None if k == "all" else k]
         found += [(own, other, rank, abs(value)) for rank, (value, other) in enumerate(best, 1)]
@@ -71,9 +66,7 @@ def clusters(ids, links):
 def words(text, in_pairs=True):
     text = regex.sub("[\u200b™℠]", " ", text)
     text = "".join(each for each in text if unicodedata.category(each) != "Cf" and each != "\ufe0f")
-    text = unicodedata.normalize(
-        "NFKC", unicodedata.normalize("NFKC", text).casefold().replace("i\u0307", "i")
-    )
+    text = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold().replace("i\u0307", "i"))
     found = []
     for run in regex.findall(r"(?:[\p{L}\p{N}]\p{M}*)+", text):
         characters = regex.findall(r"\P{M}\p{M}*", run)

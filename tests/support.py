@@ -25,9 +25,7 @@ def made_up_texts(count, seed=0, words=300, longest=25):
 
 def sample_texts():
     """The prose of the sample corpus."""
-    lines = [
-        line for path in sorted(SAMPLE.rglob("*.jsonl")) for line in path.read_text("utf-8").splitlines()
-    ]
+    lines = [line for path in sorted(SAMPLE.rglob("*.jsonl")) for line in path.read_text("utf-8").splitlines()]
     return [json.loads(line)["text"] for line in lines]
 
 

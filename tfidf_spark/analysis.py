@@ -28,13 +28,9 @@ def _stop_words(name: str | None) -> Sequence[str]:
         return ()
     module = vars(import_module("bm25s.stopwords"))  # Slow to import, so only on request.
     lists = {
-        key.removeprefix("STOPWORDS_").lower(): words
-        for key, words in module.items()
-        if key.startswith("STOPWORDS_")
+        key.removeprefix("STOPWORDS_").lower(): words for key, words in module.items() if key.startswith("STOPWORDS_")
     }
-    lists["english"] = lists.pop(
-        "en_plus"
-    )  # NLTK's list, as for the other languages; "en" is Lucene's short one.
+    lists["english"] = lists.pop("en_plus")  # NLTK's list, as for the other languages; "en" is Lucene's short one.
     del lists["en"]
     if name.lower() in lists:
         return sorted(lists[name.lower()])

@@ -113,9 +113,7 @@ class TfidfModel(Model, MLWritable, MLReadable["TfidfModel"]):
     def with_terms_of(self, docs: DataFrame) -> "TfidfModel":
         """This model, with the terms of `docs` that it never saw appended at the idf of df 1."""
         counts = self._counts(docs)
-        vocabulary, _ = with_new_terms(
-            self._vocabulary, document_frequencies([counts]), [counts], self.settings
-        )
+        vocabulary, _ = with_new_terms(self._vocabulary, document_frequencies([counts]), [counts], self.settings)
         return TfidfModel(self.settings, self._analyzer, vocabulary, self.features_column, (docs, counts))
 
     def term_counts(self, docs: DataFrame) -> DataFrame:
@@ -153,9 +151,7 @@ class TfidfModel(Model, MLWritable, MLReadable["TfidfModel"]):
         return _Writer(self)
 
     @classmethod
-    def load(
-        cls, path: str | os.PathLike[str], spark: SparkSession | None = None, **options: Any
-    ) -> "TfidfModel":
+    def load(cls, path: str | os.PathLike[str], spark: SparkSession | None = None, **options: Any) -> "TfidfModel":
         """A saved model, or the model of any run's output. `options` may name other columns."""
         require_known(options, [*_READING, "features_column"])
         stored = StoredRun.open(spark or SparkSession.active(), os.fspath(path))

@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import io
 import os
 import signal
 import sys
@@ -53,16 +54,12 @@ def _add_options(parser: argparse.ArgumentParser, names: list[str]) -> None:
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = _Parser(
-        prog="tfidf-spark", description="Tf-idf vectors and exact top-k similar documents, on Spark."
-    )
+    parser = _Parser(prog="tfidf-spark", description="Tf-idf vectors and exact top-k similar documents, on Spark.")
     parser.add_argument("--version", action="version", version=f"tfidf-spark {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
 
     def add(name: str, about: str, usage: str) -> argparse.ArgumentParser:
-        return commands.add_parser(
-            name, help=about, description=about, usage=f"%(prog)s {usage}", allow_abbrev=False
-        )
+        return commands.add_parser(name, help=about, description=about, usage=f"%(prog)s {usage}", allow_abbrev=False)
 
     for name, about in (
         ("run", "write vectors and similar documents"),
@@ -73,17 +70,13 @@ def build_parser() -> argparse.ArgumentParser:
         command.add_argument("output", metavar="OUTPUT", help="the folder to write")
         command.add_argument("--config", metavar="FILE", help="a TOML file of options; flags win")
         _add_options(command, COMMAND_OPTIONS[name])
-    show = add(
-        "show", "print a run's summary, or a document's top terms and neighbours", "OUTPUT [ID] [options]"
-    )
+    show = add("show", "print a run's summary, or a document's top terms and neighbours", "OUTPUT [ID] [options]")
     search = add("search", "rank the documents for a query", "OUTPUT QUERY [options]")
     for command in (show, search):
         command.add_argument("output", metavar="OUTPUT", help="the output of a run")
         command.add_argument("--top-k", type=int, default=10, metavar="K", help="rows to list (default: 10)")
         command.add_argument("--json", action="store_true", help="print JSON")
-    show.add_argument(
-        "id", metavar="ID", nargs="?", help="a document's id, or a word in an output of `words`"
-    )
+    show.add_argument("id", metavar="ID", nargs="?", help="a document's id, or a word in an output of `words`")
     search.add_argument("query", metavar="QUERY", help="some words")
     return parser
 
@@ -126,9 +119,7 @@ def _run(arguments: argparse.Namespace) -> None:
     gc.freeze()
     gc.enable()
     kind, stages = ("documents", run_stages) if arguments.command == "run" else ("words", words_stages)
-    signal.signal(
-        signal.SIGTERM, lambda number, _: sys.exit(1)
-    )  # Unwind, so that the staging folder is removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(1))  # Unwind, so that the staging folder is removed.
     print_summary(execute(kind, stages, arguments.input, arguments.output, given), arguments.output)
 
 
@@ -146,6 +137,8 @@ def _look(arguments: argparse.Namespace) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0 done, 2 the call or the input is wrong, 1 anything else."""
     arguments = None
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A scheduler's locale may be ASCII.
     try:
         arguments = build_parser().parse_args(argv)
         (_run if arguments.command in COMMAND_OPTIONS else _look)(arguments)
@@ -159,11 +152,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except Exception as error:
         lines = [line for line in str(error).splitlines() if not line.lstrip().startswith(("at ", "..."))]
-        said = (
-            traceback.format_exc()
-            if getattr(arguments, "verbose", False)
-            else "\n".join(map(printable, lines))
-        )
+        said = traceback.format_exc() if getattr(arguments, "verbose", False) else "\n".join(map(printable, lines))
         print(f"tfidf-spark failed with {type(error).__name__}: {without_secrets(said)}", file=sys.stderr)
         return 1
     return 0

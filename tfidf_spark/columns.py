@@ -17,13 +17,9 @@ def find_name(wanted: str, names: Iterable[str]) -> str | None:
     loose = [name for name in names if simplified(name) == key]
     found = [name for name in loose if name == wanted] or loose
     if len(found) > 1:
-        raise InputError(
-            f"The column {wanted!r} is ambiguous: there are {listed(found)}. Rename all but one."
-        )
+        raise InputError(f"The column {wanted!r} is ambiguous: there are {listed(found)}. Rename all but one.")
     return found[0] if found else None
 
 
 def missing_column(wanted: str, option: str, names: Iterable[str], place: str = "The input") -> InputError:
-    return InputError(
-        f"{place} has no column {wanted!r}. Its columns are {listed(names)}. Name one with {option}."
-    )
+    return InputError(f"{place} has no column {wanted!r}. Its columns are {listed(names)}. Name one with {option}.")

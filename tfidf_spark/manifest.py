@@ -59,15 +59,12 @@ class Manifest:
     def parse(cls, stored: bytes | None, location: str) -> Self:
         shown = without_secrets(location)
         if stored is None or not (content := _own_content(stored)):
-            raise InputError(
-                f"{shown} is not a finished output of tfidf-spark. Name the OUTPUT folder of a run."
-            )
+            raise InputError(f"{shown} is not a finished output of tfidf-spark. Name the OUTPUT folder of a run.")
         if content["format_version"] > FORMAT_VERSION:
-            raise InputError(
-                f"{shown} has format {content['format_version']}. Upgrade tfidf-spark to read it."
-            )
-        known = {name: content[name] for name in cls.__dataclass_fields__}
-        return cls(**known | {"model": ModelFacts(**content["model"])})
+            raise InputError(f"{shown} has format {content['format_version']}. Upgrade tfidf-spark to read it.")
+        known: dict[str, Any] = {name: content[name] for name in cls.__dataclass_fields__}
+        known["model"] = ModelFacts(**content["model"])
+        return cls(**known)
 
     def stored_settings(self) -> Settings:
         return Settings(**self.settings)
@@ -100,14 +97,12 @@ def _own_content(stored: bytes) -> dict[str, Any]:
 def settings_to_store(settings: Settings) -> dict[str, Any]:
     """Settings as JSON values, with no credential: no Spark setting, no reader option's value, no URI's secret."""
     blanked = {key: "***" for key, _ in settings.read_option}
-    places = {
+    places: dict[str, Any] = {
         name: without_secrets(getattr(settings, name) or "") or None
         for name in ("against", "model", "extend", "remove")
     }
     stored = asdict(replace(settings, read_option=tuple(blanked.items()), **places))
-    return {
-        name: value for name, value in json.loads(json.dumps(stored)).items() if name not in options_in(SPARK)
-    }
+    return {name: value for name, value in json.loads(json.dumps(stored)).items() if name not in options_in(SPARK)}
 
 
 def library_versions(spark_version: str) -> dict[str, str]:

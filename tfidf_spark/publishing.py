@@ -41,14 +41,8 @@ class Staging:
         self.storage, self.target = storage, target
         self._overwrite, self._command = overwrite, command
         parent, _, name = target.rpartition("/")
-        if (
-            not name
-            or parent.endswith(":/")
-            or (isinstance(storage, LocalStorage) and os.path.ismount(target))
-        ):
-            raise InputError(
-                f"OUTPUT {without_secrets(target)} is a file system's root. Name a folder inside it."
-            )
+        if not name or parent.endswith(":/") or (isinstance(storage, LocalStorage) and os.path.ismount(target)):
+            raise InputError(f"OUTPUT {without_secrets(target)} is a file system's root. Name a folder inside it.")
         self._runs = f"{parent}/.{name}.tfidf-spark"
         self._folder = f"{self._runs}/{uuid.uuid4().hex}"
         self.output, self.scratch = f"{self._folder}/output", f"{self._folder}/scratch"
@@ -60,9 +54,7 @@ class Staging:
         try:
             self.storage.write(f"{self._folder}/OWNER", json.dumps(owner).encode())
         except OSError as error:
-            raise InputError(
-                f"Cannot write beside {self.target}: {error.strerror}. Choose another OUTPUT."
-            ) from None
+            raise InputError(f"Cannot write beside {self.target}: {error.strerror}. Choose another OUTPUT.") from None
         self._heart.start()
         try:
             with self._lock() as recovered:
@@ -113,13 +105,9 @@ class Staging:
         if not found or (found.is_folder and not self.storage.children(self.target)):
             return
         if not is_output(self.storage, self.target):
-            raise InputError(
-                f"OUTPUT {shown} exists and is not an output of this job. Choose another OUTPUT."
-            )
+            raise InputError(f"OUTPUT {shown} exists and is not an output of this job. Choose another OUTPUT.")
         if not may_replace:
-            raise InputError(
-                f"OUTPUT {shown} holds an earlier output. Add --overwrite, or choose another OUTPUT."
-            )
+            raise InputError(f"OUTPUT {shown} holds an earlier output. Add --overwrite, or choose another OUTPUT.")
         self._require_only_own_files()
 
     def _require_only_own_files(self) -> None:

@@ -19,12 +19,8 @@ SIMILARITIES = ("cosine", "jaccard", "dice")
 DISTANCES = ("manhattan", "euclidean")
 
 
-def _option(
-    group: str, checked: check.Check, default: Any, metavar: str | tuple[str, str], about: str
-) -> Any:
-    return field(
-        default=default, metadata={"group": group, "check": checked, "metavar": metavar, "help": about}
-    )
+def _option(group: str, checked: check.Check, default: Any, metavar: str | tuple[str, str], about: str) -> Any:
+    return field(default=default, metadata={"group": group, "check": checked, "metavar": metavar, "help": about})
 
 
 def _choice(group: str, names: Iterable[str], default: str | None, about: str) -> Any:
@@ -220,9 +216,7 @@ def checked(option: Field[Any], value: Any) -> Any:
     try:
         return None if value is None else option.metadata["check"](value)
     except ValueError as error:
-        shown = (
-            "" if option.metadata["check"] is check.pairs else f", not {shortened(repr(value))}"
-        )  # A secret?
+        shown = "" if option.metadata["check"] is check.pairs else f", not {shortened(repr(value))}"  # A secret?
         raise InputError(f"{flag(option.name)} {error}{shown}.") from None
 
 

@@ -192,16 +192,12 @@ def locate(location: str | os.PathLike[str], spark: "SparkSession | None" = None
             system = hadoop_path(location if _SCHEME.match(location) else ".").getFileSystem(conf)
         except Py4JJavaError as error:
             cause = without_secrets(str(error.java_exception.getMessage()))
-            raise InputError(
-                f"Spark cannot open {without_secrets(location)} ({cause}). Add its connector."
-            ) from None
+            raise InputError(f"Spark cannot open {without_secrets(location)} ({cause}). Add its connector.") from None
         if system.getUri().getScheme() != "file":
             return HadoopStorage(system, classic._jvm), system.makeQualified(hadoop_path(location)).toString()
     if _SCHEME.match(location) and not location.startswith("file:"):
         raise InputError(f"{without_secrets(location)} needs a Spark session with a JVM. Use a local path.")
-    return LocalStorage(), os.path.realpath(
-        Path(re.sub("^file:(//(localhost)?)?", "", location)).expanduser()
-    )
+    return LocalStorage(), os.path.realpath(Path(re.sub("^file:(//(localhost)?)?", "", location)).expanduser())
 
 
 def read_utf8(path: str) -> str:

@@ -54,12 +54,8 @@ class TableWriter:
         """Write packed vectors as lists, and count their weights and the empty ones."""
         schema, folder = with_types(packed, VECTOR), self.local_folder and Path(self.local_folder, name)
         if not folder:
-            lists = map_tables(
-                packed, lambda batches: (with_lists(pa.table(batch)) for batch in batches), schema
-            )
-            return self.write(
-                name, lists, empty=F.count_if(F.size("indices") == 0), weights=F.sum(F.size("indices"))
-            )
+            lists = map_tables(packed, lambda batches: (with_lists(pa.table(batch)) for batch in batches), schema)
+            return self.write(name, lists, empty=F.count_if(F.size("indices") == 0), weights=F.sum(F.size("indices")))
         tallies = schema_of(rows=T.LongType(), empty=T.LongType(), weights=T.LongType())
         folder.mkdir(parents=True)
         pq.write_table(to_arrow_schema(schema).empty_table(), blank := folder / "part-empty.parquet")

@@ -79,9 +79,7 @@ def test_the_manifest_holds_no_credential():
 
 
 def start(*command):
-    environment = {
-        name: value for name, value in os.environ.items() if not name.startswith(("PYSPARK_", "SPARK_"))
-    }
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("PYSPARK_", "SPARK_"))}
     environment["SPARK_LOCAL_IP"] = "127.0.0.1"
     environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{environment['PATH']}"
     return subprocess.run(list(map(str, command)), env=environment, capture_output=True, text=True, cwd=ROOT)
@@ -92,9 +90,7 @@ def test_the_command_and_spark_submit_give_the_same_rows_quietly(tmp_path):
     submit = ["spark-submit", "--properties-file", "conf/spark-local.conf", "jobs/run_tfidf.py"]
     submitted = start(*submit, SAMPLE, tmp_path / "submitted")
     assert (own.returncode, submitted.returncode) == (0, 0), own.stderr + submitted.stderr
-    assert re.match(
-        r"documents +20\nempty documents +0\nterms +\d+\npairs +200\nseconds +[\d.]+\noutput ", own.stdout
-    )
+    assert re.match(r"documents +20\nempty documents +0\nterms +\d+\npairs +200\nseconds +[\d.]+\noutput ", own.stdout)
     assert all(re.match(r"[\d-]+ [\d:]+ [a-z]", line) for line in own.stderr.splitlines())
     assert "INFO" not in submitted.stderr
     assert pairs_in(tmp_path / "own") == pairs_in(tmp_path / "submitted")

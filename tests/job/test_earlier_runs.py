@@ -37,9 +37,7 @@ def test_an_increment_equals_brute_force(run, tmp_path, options, threshold):
     )
     before = snapshot(first)
     (tmp_path / "gone.txt").write_text("".join(f"{key}\n" for key in [*range(1, 12), 999]))
-    lines = [
-        f"{key},{text} fresh,{shops[key]}\n" for key, text in zip(range(91, 121), texts[100:], strict=True)
-    ]
+    lines = [f"{key},{text} fresh,{shops[key]}\n" for key, text in zip(range(91, 121), texts[100:], strict=True)]
     (tmp_path / "batch.csv").write_text("id,text,shop\n" + "".join(lines))
     second, manifest = run(tmp_path / "batch.csv", extend=first, remove=tmp_path / "gone.txt")
 
@@ -51,9 +49,7 @@ def test_an_increment_equals_brute_force(run, tmp_path, options, threshold):
         vectors, options["top_k"], options.get("measure", "cosine"), threshold, groups=groups
     )
     if threshold:
-        assert rows(second / "clusters") == brute.clusters(
-            vectors, brute.pairs(vectors, "all", threshold=threshold)
-        )
+        assert rows(second / "clusters") == brute.clusters(vectors, brute.pairs(vectors, "all", threshold=threshold))
     assert manifest.counts["growth_since_fit"] == pytest.approx(0.09)
     assert "1 of the ids to remove" in manifest.notes[0]
     assert snapshot(first) == before

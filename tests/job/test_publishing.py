@@ -96,9 +96,7 @@ def test_a_run_cut_off_at_any_step_loses_nothing(tmp_path, monkeypatch, copies):
             break
         if (target / "_SUCCESS").exists():
             assert snapshot(target) in (whole("old"), whole("new"))
-        with Staging(
-            LocalStorage(), str(target), overwrite=True
-        ):  # Recovers, then fails before it publishes.
+        with Staging(LocalStorage(), str(target), overwrite=True):  # Recovers, then fails before it publishes.
             pass
         outcomes.append([whole("old"), whole("new")].index(snapshot(target)))
         assert list(target.parent.iterdir()) == [target]

@@ -19,12 +19,8 @@ def test_a_partitioned_corpus_gives_the_documented_tables(run, tmp_path):
     texts = dict(enumerate(made_up_texts(90)))
     for part in range(3):
         keys = list(texts)[part::3]
-        write_parquet(
-            tmp_path / f"in/part={part}/a.parquet", [texts[key] for key in keys], pa.array(keys, pa.int16())
-        )
-    output, manifest = run(
-        tmp_path / "in", keep_column="part", keywords=2, explain=1, clusters=True, min_score=0.3
-    )
+        write_parquet(tmp_path / f"in/part={part}/a.parquet", [texts[key] for key in keys], pa.array(keys, pa.int16()))
+    output, manifest = run(tmp_path / "in", keep_column="part", keywords=2, explain=1, clusters=True, min_score=0.3)
 
     schemas = {
         table: [f"{field.name} {field.type}" for field in pq.read_table(output / table).schema]
@@ -101,9 +97,7 @@ def test_against_another_corpus_with_other_columns(run, tmp_path):
 
 
 def test_within_groups_idf_stays_global(run, tmp_path):
-    source = write_parquet(
-        tmp_path / "in.parquet", ["oak elm", "oak ash", "oak fir", "yew box"], shop=list("AABB")
-    )
+    source = write_parquet(tmp_path / "in.parquet", ["oak elm", "oak ash", "oak fir", "yew box"], shop=list("AABB"))
     output, _ = run(source, within="shop", weighting="sklearn")
     assert scores(output) == [(1, 2, 0.289475), (2, 1, 0.289475)]
     assert rows(output / "pairs", "shop", "neighbor_shop") == [("A", "A")] * 2

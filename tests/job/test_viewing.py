@@ -57,9 +57,7 @@ def test_a_search_gives_the_scores_of_a_batch_run(run, ask):
     first, _ = run(sample_texts(), model=FORMAT_1, top_k=0)
     expected = sorted((rank, b, score) for a, b, rank, score in pairs_in(output) if a == 21)
     assert len(expected) > 3
-    assert [
-        (each["rank"], each["id"], each["score"]) for each in ask("search", first, query, "--json")
-    ] == expected
+    assert [(each["rank"], each["id"], each["score"]) for each in ask("search", first, query, "--json")] == expected
 
 
 def test_a_bm25_model_is_searched_by_the_sum_of_its_weights(run, ask):

@@ -17,7 +17,8 @@ from tfidf_spark.analysis import analyzer_for
 from tfidf_spark.kernels.text.folding import folding
 from tfidf_spark.settings import Settings
 
-AWKWARD = "aAbZ09 _'-.\n\0ßİıǰΣςéÉﬁ½™℠\u200b\xad\u200d\ufeff\ufe0f\u0301\u0307\u0345我茶ひカーｶﾞกำัकिा한ㅎㅏ\u1112\u1161\u11ab𐐀😀Ａ，㍿"
+AWKWARD = "aAbZ09 _'-.\n\0ßİıǰΣςéÉﬁ½™℠\u200b\xad\u200d\ufeff\ufe0f\u0301\u0307\u0345"
+AWKWARD += "我茶ひカーｶﾞกำัकिा한ㅎㅏ\u1112\u1161\u11ab𐐀😀Ａ，㍿"
 texts = st.lists(st.none() | st.text(AWKWARD, max_size=14), min_size=1, max_size=6)
 
 
@@ -63,9 +64,7 @@ def test_ngrams_are_those_of_scikit_learn_over_the_same_words(texts, least, more
     of_characters = CountVectorizer(ngram_range=sizes, analyzer="char_wb", lowercase=False).build_analyzer()
     assert counted(texts, ngram_range=sizes) == [Counter(of_words(text or "")) for text in texts]
     spaced = [" ".join(brute.words(text or "", in_pairs=False)) for text in texts]
-    assert counted(texts, ngram_range=sizes, analyzer="char") == [
-        Counter(of_characters(text)) for text in spaced
-    ]
+    assert counted(texts, ngram_range=sizes, analyzer="char") == [Counter(of_characters(text)) for text in spaced]
 
 
 def test_every_format_character_is_invisible():
@@ -77,9 +76,7 @@ def test_every_format_character_is_invisible():
 def test_a_token_pattern_means_what_it_does_in_scikit_learn(pattern):
     texts = [*sample_texts(), "Straße İzmir don't", "a b. a, b"]
     theirs = CountVectorizer(token_pattern=pattern, ngram_range=(1, 2)).build_analyzer()
-    assert counted(texts, token_pattern=pattern, ngram_range=(1, 2)) == [
-        Counter(theirs(text)) for text in texts
-    ]
+    assert counted(texts, token_pattern=pattern, ngram_range=(1, 2)) == [Counter(theirs(text)) for text in texts]
 
 
 def test_stop_words_go_before_stemming_and_ngrams():

@@ -26,9 +26,7 @@ def table_of(vectors, groups=None):
         "indices": [np.array([term for term, _ in each], np.int32).tobytes() for each in entries],
         "values": [np.array([weight for _, weight in each], np.float64).tobytes() for each in entries],
     }
-    return pa.table(
-        columns | ({"group": pa.array([groups[key] for key in keys], pa.string())} if groups else {})
-    )
+    return pa.table(columns | ({"group": pa.array([groups[key] for key in keys], pa.string())} if groups else {}))
 
 
 def in_blocks(table, size):
@@ -69,9 +67,7 @@ def corpora(draw):
     for number in range(draw(st.integers(1, 70))):
         row = {int(terms ** chance.random()) * stride: weight() for _ in range(chance.randint(0, longest))}
         if rows and chance.random() < 0.5:
-            row = rows[chance.randrange(min(len(rows), 3))] | chance.choice(
-                [{}, {(terms + number) * stride: 0.7}]
-            )
+            row = rows[chance.randrange(min(len(rows), 3))] | chance.choice([{}, {(terms + number) * stride: 0.7}])
         rows.append(row)
     keys = chance.sample(range(-50, 50), len(rows))
     return dict(zip(keys if draw(st.booleans()) else [f"é{key}" for key in keys], rows, strict=True))
@@ -165,9 +161,7 @@ def test_twins_whose_distances_differ_only_by_the_order_of_a_sum():
     chance = random.Random(3)
     for _ in range(20):
         shared, own = 5e3 * chance.random(), 5e3 * chance.random()
-        vectors = {key: {0: shared, 100 - key: own} for key in range(1, 40)} | {
-            0: {0: 1.0, 80: 5e3 * chance.random()}
-        }
+        vectors = {key: {0: shared, 100 - key: own} for key in range(1, 40)} | {0: {0: 1.0, 80: 5e3 * chance.random()}}
         assert searched(vectors, 2, "manhattan") == brute.pairs(vectors, 2, "manhattan")
 
 

@@ -31,9 +31,7 @@ def weights(texts, **options):
     settings = Settings(**options)
     counts, terms = analyzer_for(settings).count(pa.array(texts))
     rows = dense_weights(settings.formulas, counts)
-    return [
-        {term: weight for term, weight in zip(terms.to_pylist(), row, strict=True) if weight} for row in rows
-    ]
+    return [{term: weight for term, weight in zip(terms.to_pylist(), row, strict=True) if weight} for row in rows]
 
 
 def textbook_weight(n, df, documents):

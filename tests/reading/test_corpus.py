@@ -64,9 +64,7 @@ def test_csv_files_with_columns_in_different_orders_and_a_glob(read):
 
 
 def test_json_keeps_types_that_a_column_agrees_on(read):
-    lines = (
-        '{"id": 9007199254740993, "text": "oak", "m": {"n": 1.5}, "b": 1}\n{"id": 2, "m": {"n": 2}, "b": "x"}'
-    )
+    lines = '{"id": 9007199254740993, "text": "oak", "m": {"n": 1.5}, "b": 1}\n{"id": 2, "m": {"n": 2}, "b": "x"}'
     assert read({"a.jsonl": lines}, keep_column=["m.n", "b"])[0] == [
         (2, None, (2.0, "x")),
         (2**53 + 1, "oak", (1.5, "1")),
@@ -132,7 +130,5 @@ def test_an_input_that_cannot_be_read_for_sure(read, files, options, message):
 def test_skipped_records_are_written_and_counted(run, tmp_path):
     (tmp_path / "a.csv").write_text("id,text\n1,oak\n2,oak,elm\n3,fir\n")
     output, manifest = run(tmp_path / "a.csv", on_bad_row="skip", top_k=0)
-    assert [(where, reason[:7]) for where, reason in rows(output / "rejected")] == [
-        ("a.csv, line 3", "3 cells")
-    ]
+    assert [(where, reason[:7]) for where, reason in rows(output / "rejected")] == [("a.csv, line 3", "3 cells")]
     assert (manifest.dropped, manifest.counts["documents"]) == ({"malformed records": 1}, 2)

@@ -65,6 +65,7 @@ def test_gzip_utf16_and_a_cell_of_many_megabytes():
         ("id,text\n1,a".encode("utf-16-le"), "a.csv", "NUL .*--encoding"),
         (gzip.compress(CLEAN.encode())[:-9], "a.csv.gz", "not a whole gzip"),
         ("id;body\n1;oak", "a.csv", "no column 'text'. Its columns are 'id', 'body'"),
+        ("id,kind,body\n1,text,oak\n2,link,elm", "a.csv", "no column 'text'. Its columns are 'id', 'kind'"),
         ("id,text,text\n1,a,b", "a.csv", "ambiguous"),
     ],
 )

@@ -47,21 +47,13 @@ def test_mllibs_numbers(spark, docs):
     model = Tfidf(weighting="mllib").fit(frame := docs(*sample_texts()))
     terms = dict(model.vocabulary.select("index", "term").collect())
     ours = dict(model.to_mllib(model.transform(frame)).collect())
-    tokens = spark.createDataFrame(
-        list(enumerate(map(brute.words, sample_texts()), 1)), "id long, words array<string>"
-    )
+    tokens = spark.createDataFrame(list(enumerate(map(brute.words, sample_texts()), 1)), "id long, words array<string>")
     counter = CountVectorizer(inputCol="words", outputCol="counts").fit(tokens)
     counts, names = counter.transform(tokens), counter.vocabulary
     for key, theirs in (
-        IDF(inputCol="counts", outputCol="weights")
-        .fit(counts)
-        .transform(counts)
-        .select("id", "weights")
-        .collect()
+        IDF(inputCol="counts", outputCol="weights").fit(counts).transform(counts).select("id", "weights").collect()
     ):
-        expected = {
-            names[index]: value for index, value in zip(theirs.indices, theirs.values, strict=True) if value
-        }
+        expected = {names[index]: value for index, value in zip(theirs.indices, theirs.values, strict=True) if value}
         assert ours[key].size == len(names)
         assert dict(zip(map(terms.get, ours[key].indices), ours[key].values, strict=True)) == pytest.approx(
             expected, abs=1e-9
@@ -79,9 +71,7 @@ def test_a_scipy_matrix_with_scikit_learns_numbers(docs):
 
 
 def test_a_stage_of_a_pipeline(spark, tmp_path):
-    frame = spark.createDataFrame(
-        [("oak oak elm", 0.0), ("oak", 1.0), (None, 2.0)], "text string, label double"
-    )
+    frame = spark.createDataFrame([("oak oak elm", 0.0), ("oak", 1.0), (None, 2.0)], "text string, label double")
     stages = [
         Tfidf(weighting="counts", features_column="counts"),
         Normalizer(inputCol="counts", outputCol="shares", p=1),

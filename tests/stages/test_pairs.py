@@ -70,22 +70,16 @@ def test_inputs_on_which_other_tools_fail(docs, texts, fitting, searching, expec
 
 def test_groups_large_and_small_and_null(spark, vectors):
     groups = {key: "big" if key % 2 else None if key % 10 == 0 else str(key % 14) for key in vectors}
-    grouped = frame_of(spark, vectors).join(
-        spark.createDataFrame(list(groups.items()), "id long, shop string"), "id"
-    )
+    grouped = frame_of(spark, vectors).join(spark.createDataFrame(list(groups.items()), "id long, shop string"), "id")
     found = similar_pairs(grouped, within="shop", top_k=3, task_memory="96k")
     rows = [(*pair, groups[pair[0]], groups[pair[1]]) for pair in brute.pairs(vectors, 3, groups=groups)]
-    assert_df_equality(
-        found, spark.createDataFrame(rows, PAIRS + ", shop string, neighbor_shop string"), **LOOSELY
-    )
+    assert_df_equality(found, spark.createDataFrame(rows, PAIRS + ", shop string, neighbor_shop string"), **LOOSELY)
 
 
 def test_against_another_corpus_equal_ids_are_different_documents(spark, vectors):
     few = {key: vectors[key] for key in range(10)}
     others = frame_of(spark, vectors).withColumn("id", F.col("id").cast("decimal(20, 0)"))
-    assert sorted(similar_pairs(frame_of(spark, few), others, top_k=2).collect()) == brute.pairs(
-        few, 2, others=vectors
-    )
+    assert sorted(similar_pairs(frame_of(spark, few), others, top_k=2).collect()) == brute.pairs(few, 2, others=vectors)
 
 
 def test_unique_pairs_keep_the_better_rank(spark, vectors):
@@ -93,17 +87,13 @@ def test_unique_pairs_keep_the_better_rank(spark, vectors):
     for a, b, rank, score in brute.pairs(vectors, 3):
         best[min(a, b), max(a, b), score] = min(rank, best.get((min(a, b), max(a, b), score), rank))
     expected = spark.createDataFrame([(a, b, rank, score) for (a, b, score), rank in best.items()], PAIRS)
-    assert_df_equality(
-        similar_pairs(frame_of(spark, vectors), top_k=3, unique_pairs=True), expected, **LOOSELY
-    )
+    assert_df_equality(similar_pairs(frame_of(spark, vectors), top_k=3, unique_pairs=True), expected, **LOOSELY)
 
 
 def test_shared_terms_add_up_to_the_cosine(docs):
     texts = made_up_texts(40)
     model = Tfidf().fit(frame := docs(*texts))
-    found = similar_pairs(
-        model.transform(frame), top_k=2, explain=1000, model=model, task_memory="32k"
-    ).collect()
+    found = similar_pairs(model.transform(frame), top_k=2, explain=1000, model=model, task_memory="32k").collect()
     assert len(found) > 60
     for pair in found:
         parts = [each["contribution"] for each in pair["shared_terms"]]
@@ -123,9 +113,7 @@ def test_a_malformed_vector_is_named(spark, row):
 def test_clusters_connect_all_pairs_at_the_threshold(spark, vectors):
     expected = brute.clusters(vectors, brute.pairs(vectors, "all", threshold=0.5))
     found = duplicate_clusters(frame_of(spark, vectors), min_score=0.5, task_memory="128k")
-    assert_df_equality(
-        found, spark.createDataFrame(expected, "id long, cluster_id long, size long"), **LOOSELY
-    )
+    assert_df_equality(found, spark.createDataFrame(expected, "id long, cluster_id long, size long"), **LOOSELY)
 
 
 def test_a_long_chain_takes_few_rounds(spark, monkeypatch):

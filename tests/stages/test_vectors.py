@@ -46,13 +46,9 @@ def test_split_parts_have_ids_that_lead_back(spark, docs, how, parts):
 def test_counts_and_document_frequencies(spark, docs):
     counts = count_terms(docs(*TREES), Analyzer(), 1 << 20)
     rows = [(1, "oak", 2), (1, "elm", 1), (2, "oak", 1), (2, "ash", 1)]
-    assert_df_equality(
-        counts.plain(), spark.createDataFrame(rows, "id long, term string, count long"), **LOOSELY
-    )
+    assert_df_equality(counts.plain(), spark.createDataFrame(rows, "id long, term string, count long"), **LOOSELY)
     assert (counts.documents, counts.null_texts, counts.without_terms, counts.tokens) == (4, 1, 2, 5)
-    expected = spark.createDataFrame(
-        [("oak", 2, 3), ("elm", 1, 1), ("ash", 1, 1)], "term string, df long, cf long"
-    )
+    expected = spark.createDataFrame([("oak", 2, 3), ("elm", 1, 1), ("ash", 1, 1)], "term string, df long, cf long")
     assert_df_equality(document_frequencies([counts]), expected, **LOOSELY)
 
 
@@ -66,9 +62,7 @@ def test_vocabulary_vectors_and_keywords(spark, docs):
     vectors = model.transform(frame)
     entries = vectors.select("id", F.inline_outer(F.arrays_zip("indices", "values")))
     rows = [(1, 0, math.log10(3) * half), (1, 2, half * quarter), (2, 0, half * half), (2, 1, half * quarter)]
-    expected = spark.createDataFrame(
-        [*rows, (3, None, None), (4, None, None)], "id long, indices int, values double"
-    )
+    expected = spark.createDataFrame([*rows, (3, None, None), (4, None, None)], "id long, indices int, values double")
     assert_approx_df_equality(entries, expected, 1e-12, **LOOSELY)
 
     rows = [(1, 1, "elm", half * quarter), (2, 1, "ash", half * quarter)]
@@ -83,9 +77,7 @@ def test_many_batches_and_a_vocabulary_too_large_to_broadcast_change_nothing(doc
     terms, expected = brute.textbook_vectors(dict(enumerate(texts, 1)))
     assert model.vocabulary.select(F.spark_partition_id()).distinct().count() > 1
     assert sorted(model.vocabulary.select("index", "term").collect()) == list(enumerate(terms))
-    assert vectors_in(model.transform(frame)) == {
-        key: pytest.approx(row, abs=1e-12) for key, row in expected.items()
-    }
+    assert vectors_in(model.transform(frame)) == {key: pytest.approx(row, abs=1e-12) for key, row in expected.items()}
 
 
 @pytest.mark.parametrize(
@@ -96,16 +88,13 @@ def test_many_batches_and_a_vocabulary_too_large_to_broadcast_change_nothing(doc
     ],
 )
 def test_pruning(docs, texts, options, terms):
-    assert [
-        row["term"] for row in Tfidf(**options).fit(docs(*texts)).vocabulary.orderBy("index").collect()
-    ] == terms
+    assert [row["term"] for row in Tfidf(**options).fit(docs(*texts)).vocabulary.orderBy("index").collect()] == terms
 
 
 def test_equal_cf_with_unequal_df_gives_unequal_idf(docs):
     frame = docs("romeo " * 113 + "action " * 83, *["action"] * 30, *["other"] * 6)
     found = {
-        row["term"]: (row["df"], row["cf"], round(row["idf"], 3))
-        for row in Tfidf().fit(frame).vocabulary.collect()
+        row["term"]: (row["df"], row["cf"], round(row["idf"], 3)) for row in Tfidf().fit(frame).vocabulary.collect()
     }
     assert (found["romeo"], found["action"]) == ((1, 113, 1.568), (31, 113, 0.077))
 

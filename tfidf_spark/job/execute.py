@@ -43,9 +43,7 @@ def execute(
     """Run a command's stages and publish what they wrote. With no session given, it makes its own."""
     # Bad options are refused before Spark starts, as far as they do not depend on an earlier run.
     depends = given.get("model") or given.get("extend")
-    early = Settings(
-        **{name: value for name, value in given.items() if not depends or name in options_in(SPARK)}
-    )
+    early = Settings(**{name: value for name, value in given.items() if not depends or name in options_in(SPARK)})
     with Progress() as progress, ExitStack() as stack, input_errors_unwrapped():
         with progress.stage("start", "starting Spark"):
             spark = progress.spark = spark or stack.enter_context(job_session(early))
@@ -101,9 +99,7 @@ def _inherited(given: Mapping[str, Any], previous: StoredRun | None) -> Mapping[
     if stored["against"] or stored["unique_pairs"]:
         raise InputError("A run made with --against or --unique-pairs cannot be extended. Use --model.")
     if previous.manifest.counts["has_generated_ids"]:
-        raise InputError(
-            "That run had no id column, so its documents cannot be told from new ones. Use --model."
-        )
+        raise InputError("That run had no id column, so its documents cannot be told from new ones. Use --model.")
     defaults = {name: stored[name] for name in _AS_DEFAULTS}
     return defaults | previous.manifest.impose(_OF_RUN, given)
 

@@ -59,18 +59,12 @@ def with_earlier_vectors(job: Job, change: Change) -> DataFrame:
     assert job.previous
     files = max(pieces(job.previous.manifest.counts["weights"], 12 << 20), cores_of(job.spark))
     # Without this, every increment would leave one more small file.
-    return (
-        pack_vectors(without(_earlier(job, "vectors"), change.gone)).union(change.added).coalesce(2 * files)
-    )
+    return pack_vectors(without(_earlier(job, "vectors"), change.gone)).union(change.added).coalesce(2 * files)
 
 
-def extended_pairs(
-    job: Job, change: Change, vectors: DataFrame, everyone: Packed, vocabulary: Vocabulary
-) -> None:
+def extended_pairs(job: Job, change: Change, vectors: DataFrame, everyone: Packed, vocabulary: Vocabulary) -> None:
     with job.progress.stage("pairs", "finding the pairs that change"):
-        standing, found = new_pairs(
-            _earlier(job, "pairs"), change, vectors, everyone, vocabulary, job.settings
-        )
+        standing, found = new_pairs(_earlier(job, "pairs"), change, vectors, everyone, vocabulary, job.settings)
     with job.progress.stage("merge", "merging them with the earlier pairs"):
         job.tables.write("pairs", merged_pairs(standing, found, job.settings))
 

@@ -36,9 +36,7 @@ def render_report(job: Job, manifest: Manifest) -> str:
         texts = [_snippets(corpus.documents, wanted) for corpus, wanted in zip(job.corpora, ids, strict=True)]
 
     # Every value passes `finalize` and is then escaped, so a user's text stays text.
-    environment = Environment(
-        autoescape=True, undefined=StrictUndefined, finalize=lambda value: printable(str(value))
-    )
+    environment = Environment(autoescape=True, undefined=StrictUndefined, finalize=lambda value: printable(str(value)))
     template = environment.from_string(files(__package__).joinpath("report.html.j2").read_text("utf-8"))
     return template.render(
         manifest=manifest,
@@ -58,9 +56,7 @@ def _options(manifest: Manifest) -> list[str]:
     """The options that differ from their defaults."""
     settings = manifest.stored_settings()
     changed = {
-        name: getattr(settings, name)
-        for name in manifest.settings
-        if getattr(settings, name) != OPTIONS[name].default
+        name: getattr(settings, name) for name in manifest.settings if getattr(settings, name) != OPTIONS[name].default
     }
     return [
         flag(name)
@@ -96,9 +92,7 @@ def _bands(pairs: DataFrame, manifest: Manifest) -> list[dict[str, Any]]:
         so_far += row["pairs"]
         found = [examples[score] for score in dict.fromkeys((row["one"], row["another"]))]
         limits = {"low": row["band"] * width, "high": (row["band"] + 1) * width}
-        bands.append(
-            {**limits, "pairs": row["pairs"], "best": row["best"], "so_far": so_far, "examples": found}
-        )
+        bands.append({**limits, "pairs": row["pairs"], "best": row["best"], "so_far": so_far, "examples": found})
     return bands
 
 

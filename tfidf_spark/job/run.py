@@ -51,9 +51,7 @@ def write_vectors(job: Job, weighed: list[DataFrame]) -> list[DataFrame]:
     return weighed
 
 
-def write_neighbors(
-    job: Job, packed: list[DataFrame], vocabulary: Vocabulary, change: Change | None = None
-) -> None:
+def write_neighbors(job: Job, packed: list[DataFrame], vocabulary: Vocabulary, change: Change | None = None) -> None:
     """The tables that follow from the vectors: pairs, clusters and keywords."""
     settings, stage, vectors = job.settings, job.progress.stage, job.tables.frames["vectors"]
     others = job.tables.frames.get("against_vectors", vectors)
@@ -75,6 +73,4 @@ def write_neighbors(
             job.tables.write("clusters", clusters, grouped=F.count_if(is_grouped), groups=F.count_if(leads))
     if settings.keywords:
         with stage("keywords", "choosing keywords"):
-            job.tables.write(
-                "keywords", top_terms(vectors, vocabulary, settings.keywords, settings.task_memory)
-            )
+            job.tables.write("keywords", top_terms(vectors, vocabulary, settings.keywords, settings.task_memory))

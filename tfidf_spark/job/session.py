@@ -54,7 +54,7 @@ _JAVA_OPTIONS = (
 
 def is_on_one_machine(spark: SparkSession) -> bool:
     """Whether the driver is also the only executor."""
-    return bool(re.fullmatch(r"local(\[.*\])?", spark.sparkContext.master))
+    return bool(re.fullmatch(r"local(\[.*\])?", str(spark.sparkContext.master)))
 
 
 def _local_conf(settings: Settings) -> dict[str, str]:
@@ -113,9 +113,7 @@ def _submitted_context(settings: Settings) -> SparkContext:
     has_own_logging = any(
         jvm.System.getProperty(name) for name in ("log4j.configurationFile", "log4j2.configurationFile")
     )
-    has_own_logging |= bool(
-        jvm.Thread.currentThread().getContextClassLoader().getResource("log4j2.properties")
-    )
+    has_own_logging |= bool(jvm.Thread.currentThread().getContextClassLoader().getResource("log4j2.properties"))
     if not has_own_logging and not settings.verbose:
         conf.setIfMissing("spark.log.level", "FATAL")
         # The setting alone takes effect only after the context has logged its start.

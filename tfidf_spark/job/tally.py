@@ -43,8 +43,7 @@ def _why_empty(counts: Counts, empty: int) -> list[str]:
     reasons = {
         "a null text": counts.null_texts,
         "no term": counts.without_terms - counts.null_texts,
-        "no weight left: each term is pruned, or is so common that its idf is 0": empty
-        - counts.without_terms,
+        "no weight left: each term is pruned, or is so common that its idf is 0": empty - counts.without_terms,
     }
     return [
         f"{count:,} {'document has' if count == 1 else 'documents have'} {reason}."

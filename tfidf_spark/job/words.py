@@ -14,9 +14,7 @@ def words_stages(job: Job) -> Vocabulary:
     settings, counts = job.settings, job.read_and_count()
     with job.progress.stage("vocabulary", "counting each word's contexts"):
         of_documents = (
-            replace(settings, weighting="counts", smoothing=None)
-            if settings.weighting == "ppmi"
-            else settings
+            replace(settings, weighting="counts", smoothing=None) if settings.weighting == "ppmi" else settings
         )
         words = fit_vocabulary(document_frequencies(counts), counts, of_documents)
         word_counts, contexts, weighed = word_vectors(

@@ -4,12 +4,16 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels allocate nothing: their callers hand them NumPy buffers. That lets Numba drop reference
 # counting (`_nrt`), which would otherwise run for each array of each tuple on each call.
 _OPTIONS = {"_nrt": False, "nogil": True, "error_model": "numpy"}
+
+signed: Callable[[Any], int] = cast(Any, np.int64)
+"""A cast for kernels. Numba's `int` keeps a number unsigned, and a signed plus an unsigned one is a float."""
 
 
 def kernel(function: Function) -> Function:

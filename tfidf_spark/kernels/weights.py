@@ -129,6 +129,4 @@ def weigh(weighting: Weighting, counts: Matrix, indices: Array, idf: Array, mean
         rows.eliminate_zeros()
     if (norms := NORMS[weighting.norm](rows.indptr, rows.data)) is not None:
         rows.data = rows.data / per_entry(norms, rows.indptr)
-    return matrix_of(
-        rows.indptr, indices[known][rows.indices], rows.data.astype(np.float64, copy=False), 2**31 - 1
-    )
+    return matrix_of(rows.indptr, indices[known][rows.indices], rows.data.astype(np.float64, copy=False), 2**31 - 1)

@@ -45,9 +45,7 @@ def read_corpus(spark: SparkSession, source: Source, settings: Settings) -> Corp
             corpus.check_null_texts = partial(require_text_in_each_file, frame, source, settings)
     if source.passed_over:
         corpus.dropped["files passed over"] = len(source.passed_over)
-        corpus.notes.append(
-            f"Passed over, as hidden or not {source.format}: {listed(source.passed_over, 5)}."
-        )
+        corpus.notes.append(f"Passed over, as hidden or not {source.format}: {listed(source.passed_over, 5)}.")
     return corpus
 
 
@@ -63,12 +61,8 @@ def _from_text_format(spark: SparkSession, source: Source, settings: Settings) -
         notes.append("Each line was read as a document; --format text reads the file as one.")
     rejected = parsed.rejected if findings.dropped["malformed records"] else None
     if rejected is not None and not findings.records:
-        raise InputError(
-            f"Every record is malformed; the first is {': '.join(rejected.take(1)[0])}. Check --format."
-        )
-    frame = _filtered(
-        frame, settings.where and with_dotted_names_quoted(settings.where, frame.columns), findings.names
-    )
+        raise InputError(f"Every record is malformed; the first is {': '.join(rejected.take(1)[0])}. Check --format.")
+    frame = _filtered(frame, settings.where and with_dotted_names_quoted(settings.where, frame.columns), findings.names)
     return Corpus(
         select_documents(frame, settings, column(PLACE)), rejected, findings.dropped, notes, not parsed.has_id
     )

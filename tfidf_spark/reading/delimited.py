@@ -36,6 +36,7 @@ def read_delimited(text: TextIO, name: str, request: Request) -> Iterator[Item]:
     rows, number = _reader(chain(start[header.lines :], text), header.delimiter, request), 0
     while True:
         first = header.lines + rows.line_num + 1
+        problem: str | None
         try:
             cells = next(rows)
         except StopIteration:
@@ -59,7 +60,7 @@ def read_delimited(text: TextIO, name: str, request: Request) -> Iterator[Item]:
 
 
 def _reader(lines: Iterable[str], delimiter: str, request: Request) -> Any:
-    quoting = csv.QUOTE_MINIMAL if request.quote else csv.QUOTE_NONE
+    quoting: Any = csv.QUOTE_MINIMAL if request.quote else csv.QUOTE_NONE
     dialect: dict[str, Any] = {
         "delimiter": delimiter,
         "quotechar": request.quote,
@@ -73,7 +74,9 @@ def _misfit(cells: list[str], header: list[str]) -> str | None:
     if len(cells) == len(header):
         return None
     if any(map(str.strip, cells[len(header) :])) or any(map(str.strip, header[len(cells) :])):
-        return f"{len(cells)} cells, where the header has {len(header)}; quote any text with a separator or a line break"
+        return (
+            f"{len(cells)} cells, where the header has {len(header)}; quote any text with a separator or a line break"
+        )
     return None
 
 
@@ -87,13 +90,23 @@ def _find_header(lines: list[str], name: str, request: Request) -> _Header:
     def names(row: _Header) -> set[str]:
         return {simplified(cell) for cell in row.cells if len(cell) < 10_000}
 
-    if not (candidates := [row for row in rows if texts <= names(row)]):
+    def is_data(row: _Header) -> bool:
+        """A cell may happen to read "text". Then a row as wide stands above it, and the id column is not named."""
+        above = (other for other in rows if other.delimiter == row.delimiter and other.line < row.line)
+        is_under_header = any(_filled(other) >= max(2, _filled(row)) for other in above)
+        return is_under_header and simplified(request.columns[0]) not in names(row) - texts
+
+    if not (candidates := [row for row in rows if texts <= names(row) and not is_data(row)]):
         widest = max(rows, key=lambda row: (len(row.cells) * (row.line == 0), -row.line), default=None)
         lacking = next(
             (each for each in request.text_columns if not widest or simplified(each) not in names(widest)), ""
         )
         raise missing_column(lacking, "--text-column", widest.cells if widest else [], name)
     return max(candidates, key=lambda row: (len(wanted & names(row)), -row.line, len(row.cells)))
+
+
+def _filled(row: _Header) -> int:
+    return sum(bool(cell.strip()) for cell in row.cells)
 
 
 def _rows(lines: list[str], delimiter: str, request: Request) -> Iterator[_Header]:

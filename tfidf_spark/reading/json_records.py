@@ -27,9 +27,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-_DECODER = json.JSONDecoder(
-    object_pairs_hook=_object, parse_float=Number, parse_constant=lambda _: None, strict=False
-)
+_DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=Number, parse_constant=lambda _: None, strict=False)
 
 
 def read_json(text: TextIO, name: str, request: Request) -> Iterator[Item]:
@@ -62,19 +60,13 @@ def _values(text: TextIO, name: str) -> Iterator[tuple[str, Any]]:
             try:
                 yield f"line {number}", _DECODER.decode(line.removeprefix("\ufeff"))
             except (ValueError, RecursionError) as error:
-                said = (
-                    f"{error.msg} at column {error.pos + 1}"
-                    if isinstance(error, json.JSONDecodeError)
-                    else error
-                )
+                said = f"{error.msg} at column {error.pos + 1}" if isinstance(error, json.JSONDecodeError) else error
                 yield f"line {number}", ValueError(said)
 
 
 def _whole_values(content: str, name: str) -> Iterator[tuple[str, Any]]:
     if len(content) > MOST_ARRAY_CHARACTERS:
-        raise InputError(
-            f"{name} is a JSON array of over {MOST_ARRAY_CHARACTERS:,} characters. Save it as JSON Lines."
-        )
+        raise InputError(f"{name} is a JSON array of over {MOST_ARRAY_CHARACTERS:,} characters. Save it as JSON Lines.")
     at, number = 0, 0
     while (at := _SPACE.match(content, at).end()) < len(content):  # type: ignore[union-attr]
         try:

@@ -41,9 +41,7 @@ class Findings:
     textless: dict[str, list[str]] = field(default_factory=dict)  # The keys of JSON files that have no text.
 
     def to_json(self) -> str:
-        return json.dumps(
-            [list(map(sorted, self.kinds)), self.dropped, self.names, self.records, self.textless]
-        )
+        return json.dumps([list(map(sorted, self.kinds)), self.dropped, self.names, self.records, self.textless])
 
     def add_json(self, text: str) -> None:
         kinds, dropped, names, records, textless = json.loads(text)
@@ -85,9 +83,7 @@ def read_items(file: InputFile, content: bytes | None, request: Request) -> Iter
     try:
         raw: IO[bytes] = Path(file.path).open("rb") if content is None else io.BytesIO(content)  # noqa: SIM115
     except OSError as error:
-        raise InputError(
-            f"Cannot read {file.name}: {error.strerror}. Every executor must be able to."
-        ) from None
+        raise InputError(f"Cannot read {file.name}: {error.strerror}. Every executor must be able to.") from None
     with raw, decoded(raw, file.name, request.encoding) as text:
         yield from READERS[request.format](text, file.name, request)
 
@@ -114,9 +110,7 @@ def _rows(
         elif isinstance(item, Malformed):
             where = f"{file.name}, {item.position}"
             if not skips_bad:
-                raise InputError(
-                    f"{where}: {item.reason}. Mend the record, or set it aside with --on-bad-row skip."
-                )
+                raise InputError(f"{where}: {item.reason}. Mend the record, or set it aside with --on-bad-row skip.")
             findings.dropped["malformed records"] += 1
             yield [where, *[None] * len(request.columns), item.reason, None]
         elif isinstance(item, Names):

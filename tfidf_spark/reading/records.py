@@ -68,9 +68,7 @@ def decoded(raw: IO[bytes], name: str, encoding: str, newline: str | None = "") 
         yield io.TextIOWrapper(stream, "utf-8-sig" if encoding == "utf-8" else encoding, newline=newline)
     except UnicodeError as error:
         near = (
-            error.object[max(0, error.start - 20) : error.end + 10]
-            if isinstance(error, UnicodeDecodeError)
-            else error
+            error.object[max(0, error.start - 20) : error.end + 10] if isinstance(error, UnicodeDecodeError) else error
         )
         raise InputError(
             f"{name} is not valid {encoding} (near {near!r}). "

@@ -23,9 +23,7 @@ FORMATS = {
 """The formats that are read file by file, and the endings of their files' names."""
 _FAMILIES = {"tsv": "csv", "jsonl": "json", "ndjson": "json", "lines": "text"}
 _TABLE_LOGS = {"_delta_log": "delta", ".hoodie": "hudi"}
-_BOOKKEEPING = re.compile(
-    r"_SUCCESS|_temporary|_spark_metadata|__MACOSX|_(common_)?metadata|_(committed|started)_.*"
-)
+_BOOKKEEPING = re.compile(r"_SUCCESS|_temporary|_spark_metadata|__MACOSX|_(common_)?metadata|_(committed|started)_.*")
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -68,7 +66,8 @@ def find_source(spark: SparkSession, location: str, settings: Settings) -> Sourc
     base, roots = _roots(storage, path)
     passed_over: list[str] = []
     found = {entry.path: entry for root in roots for entry in _visible_files(storage, root, passed_over)}
-    files = [InputFile(file.path, file.path.removeprefix(base + "/"), file.size) for file in found.values()]
+    names = (path.removeprefix(base + "/").encode(errors="backslashreplace").decode() for path in found)
+    files = [InputFile(file.path, name, file.size) for file, name in zip(found.values(), names, strict=True)]
     family = _FAMILIES.get(wanted, wanted) or _family_of(files, location, bool(settings.extend))
     chosen = [file for file in files if _family_by_name(file) == family] or files
     if family in ("parquet", "orc"):  # Spark hides these names, and fails on an empty file.
@@ -76,13 +75,7 @@ def find_source(spark: SparkSession, location: str, settings: Settings) -> Sourc
     paths = {file.path for file in chosen}
     passed_over = [each.removeprefix(base + "/") for each in [*passed_over, *found] if each not in paths]
     # One text file as one document would have nothing to be compared with.
-    is_list = (
-        not wanted
-        and family == "text"
-        and not settings.split
-        and path in found
-        and ".txt" in path[-7:].lower()
-    )
+    is_list = not wanted and family == "text" and not settings.split and path in found and ".txt" in path[-7:].lower()
     kind = "lines" if is_list else wanted if wanted in ("lines", "tsv") else family
     return Source(location, kind, [root.path for root in roots], storage, base, chosen, passed_over)
 
@@ -92,9 +85,7 @@ def _table(spark: SparkSession, name: str) -> Source:
         spark.table(name)
         described = spark.sql("DESCRIBE TABLE EXTENDED IDENTIFIER(:name)", {"name": name}).collect()
     except (AnalysisException, ParseException):
-        raise InputError(
-            f"There is no table {name!r}. Check its name and the session's catalog settings."
-        ) from None
+        raise InputError(f"There is no table {name!r}. Check its name and the session's catalog settings.") from None
     return Source(
         name,
         "table",
@@ -119,9 +110,7 @@ def _visible_files(storage: Storage, entry: Entry, passed_over: list[str]) -> It
     for child in storage.children(entry.path):
         if child.name in _TABLE_LOGS:  # Its files also hold rows that were deleted.
             kind = _TABLE_LOGS[child.name]
-            raise InputError(
-                f"{without_secrets(entry.path)} is a {kind} table. Read it with --format {kind}."
-            )
+            raise InputError(f"{without_secrets(entry.path)} is a {kind} table. Read it with --format {kind}.")
         if child.name.endswith(".crc") or _BOOKKEEPING.fullmatch(child.name):
             continue
         if child.name.startswith("."):
@@ -155,7 +144,5 @@ def _family_of(files: list[InputFile], location: str, may_be_empty: bool) -> str
             if families
             else f"has no file of a known format ({listed((file.name for file in files), 3)})"
         )
-        raise InputError(
-            f"The input {shown} {cause}. Say which to read with --format: {', '.join(FORMATS)} or lines."
-        )
+        raise InputError(f"The input {shown} {cause}. Say which to read with --format: {', '.join(FORMATS)} or lines.")
     return next(iter(families))

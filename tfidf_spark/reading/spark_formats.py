@@ -46,8 +46,7 @@ def _read_files(spark: SparkSession, source: Source, options: dict[str, str]) ->
     partitions = [file.partition for file in source.files]
     if any(partitions):
         depths = {
-            (tuple(partition), file.name.count("/"))
-            for file, partition in zip(source.files, partitions, strict=True)
+            (tuple(partition), file.name.count("/")) for file, partition in zip(source.files, partitions, strict=True)
         }
         if any(depth != len(keys) for keys, depth in depths) or len(depths) > 1:
             raise ValueError("its files are not all under the same KEY=VALUE folders.")
@@ -61,10 +60,7 @@ def _read_files(spark: SparkSession, source: Source, options: dict[str, str]) ->
         if isinstance(field.dataType, T.NumericType)
         and not all(is_plain_integer(partition.get(field.name) or "0") for partition in partitions)
     ]
-    fields = [
-        T.StructField(field.name, T.StringType()) if field.name in as_text else field
-        for field in frame.schema
-    ]
+    fields = [T.StructField(field.name, T.StringType()) if field.name in as_text else field for field in frame.schema]
     return reader.schema(T.StructType(fields)).load(paths) if as_text else frame
 
 
@@ -74,9 +70,7 @@ def require_text_in_each_file(frame: DataFrame, source: Source, settings: Settin
     for row in files.where(F.col("texts") == 0).orderBy("file_path").limit(_MOST_SUSPECTS).collect():
         path = unquote(row["file_path"])
         alone = (
-            frame.sparkSession.read.format(source.format)
-            .options(**dict(settings.read_option))
-            .load(escape_glob(path))
+            frame.sparkSession.read.format(source.format).options(**dict(settings.read_option)).load(escape_glob(path))
         )
         if not set(alone.columns) <= set(frame.columns):
             raise missing_column(settings.text_column[0], "--text-column", alone.columns, path)

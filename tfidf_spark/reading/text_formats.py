@@ -91,18 +91,14 @@ def _names_in(condition: str) -> list[str]:
     """Every word of an SQL condition that might be a column. Those that no file has are dropped later."""
     return list(
         dict.fromkeys(
-            name
-            for quoted, bare in _SQL_WORDS.findall(condition)
-            if (name := quoted.replace("``", "`") or bare)
+            name for quoted, bare in _SQL_WORDS.findall(condition) if (name := quoted.replace("``", "`") or bare)
         )
     )
 
 
 def with_dotted_names_quoted(condition: str, columns: list[str]) -> str:
     """Nested fields are read into flat columns whose names have dots, which SQL must see in backticks."""
-    return _SQL_WORDS.sub(
-        lambda word: f"`{word[2]}`" if word[2] in columns and "." in word[2] else word[0], condition
-    )
+    return _SQL_WORDS.sub(lambda word: f"`{word[2]}`" if word[2] in columns and "." in word[2] else word[0], condition)
 
 
 def _request(source: Source, settings: Settings, columns: tuple[str, ...]) -> Request:
@@ -115,9 +111,7 @@ def _request(source: Source, settings: Settings, columns: tuple[str, ...]) -> Re
                 "JSON and text take none."
             )
         dialect[_DIALECT[key.lower()]] = character or None
-    if dialect.get("escape") == dialect.get(
-        "quote", '"'
-    ):  # Spark's way to ask for doubled quotes, our default.
+    if dialect.get("escape") == dialect.get("quote", '"'):  # Spark's way to ask for doubled quotes, our default.
         dialect["escape"] = None
     return Request(columns, len(settings.text_column), source.format, settings.encoding, **dialect)
 
@@ -159,11 +153,7 @@ def _parsed(
         return parse_files(((file, None if is_local else b"") for file in mine), request, skips_bad)
 
     parsed = map_tables(spark.range(0, len(shares), 1, len(shares)), parse_share, schema)
-    return (
-        parsed.union(_parse_fetched(spark, source, fetched, request, skips_bad, schema))
-        if fetched
-        else parsed
-    )
+    return parsed.union(_parse_fetched(spark, source, fetched, request, skips_bad, schema)) if fetched else parsed
 
 
 def _parse_fetched(
@@ -176,18 +166,15 @@ def _parse_fetched(
 ) -> DataFrame:
     """Files on other file systems come through Spark, which has their credentials, each in one piece."""
     if refused := [
-        file.name
-        for file in files
-        if file.size > _MOST_REMOTE_BYTES or file.name.rpartition("/")[2][0] in "_."
+        file.name for file in files if file.size > _MOST_REMOTE_BYTES or file.name.rpartition("/")[2][0] in "_."
     ]:
         raise InputError(
-            f"Spark cannot fetch {listed(refused, 5)}: a file must be under 2 GiB, and its name not start with _. Split or rename it."
+            f"Spark cannot fetch {listed(refused, 5)}: a file must be under 2 GiB, "
+            "and its name not start with _. Split or rename it."
         )
     by_path = {urlsplit(quote(file.path, safe=":/")).path: file for file in files}
     contents = (
-        spark.read.format("binaryFile")
-        .load([escape_glob(file.path) for file in files])
-        .select("path", "content")
+        spark.read.format("binaryFile").load([escape_glob(file.path) for file in files]).select("path", "content")
     )
 
     def parse_contents(batches: Batches) -> Iterator[pa.Table]:

@@ -48,14 +48,10 @@ def arrange(queries: Packed, index: Packed, bytes_per_query: int, task_memory: i
     slices = _slices(large, small.work if small else 0.0, budget, cores)
     frames = [_streamed(rows, key, slices)] if slices else [] if small else [rows.limit(0)]
     # Hashing spreads groups unevenly, so partitions are planned half full.
-    partitions = (
-        max(pieces(2 * small.size, budget), min(2 * cores, pieces(small.queries, 20_000))) if small else 0
-    )
+    partitions = max(pieces(2 * small.size, budget), min(2 * cores, pieces(small.queries, 20_000))) if small else 0
     if partitions:
         frames.append(
-            rows.where(~key.isin(list(slices)))
-            .repartition(partitions, key)
-            .sortWithinPartitions(F.desc("is_query"))
+            rows.where(~key.isin(list(slices))).repartition(partitions, key).sortWithinPartitions(F.desc("is_query"))
         )
     blocks = pieces(index.entries * _PER_INDEX_ENTRY + index.rows * _PER_ROW, task_memory * _BLOCK_SHARE)
     logger.info(
@@ -80,9 +76,7 @@ def _measure_groups(
     queries = F.count_if("is_query")
     groups = rows.groupBy(key.alias("key")).agg(
         queries.alias("queries"),
-        F.sum(F.when(F.col("is_query"), packed_length().cast("double") * _PER_QUERY_ENTRY + per_query)).alias(
-            "size"
-        ),
+        F.sum(F.when(F.col("is_query"), packed_length().cast("double") * _PER_QUERY_ENTRY + per_query)).alias("size"),
         (queries.cast("double") * F.count_if(~F.col("is_query"))).alias("work"),
     )
     total = totals(groups, **{name: F.sum(name) for name in ("queries", "size", "work")})
@@ -99,9 +93,7 @@ def _slices(groups: list[_Group], other_work: float, budget: float, cores: int) 
         needed = max(pieces(group.size, budget), pieces(group.work, _MOST_WORK))
         useful = min(pieces(group.work, _LEAST_WORK), pieces(group.queries, _LEAST_QUERIES))
         its_cores = pieces(cores * group.work, max(total, 1.0))
-        slices[group.key] = min(
-            max(needed, min(useful, pieces(needed, its_cores) * its_cores)), max(group.queries, 1)
-        )
+        slices[group.key] = min(max(needed, min(useful, pieces(needed, its_cores) * its_cores)), max(group.queries, 1))
     return slices
 
 
@@ -117,9 +109,7 @@ def _streamed(rows: DataFrame, key: Column, slices: dict[int, int]) -> DataFrame
     )
     is_mine = ~F.col("is_query") | (F.pmod(F.xxhash64("id"), F.col("slices")) == F.col("slice"))
     # The rows must be on the left: Spark buffers the right side.
-    product = rows.coalesce(1).join(
-        tasks.hint("shuffle_replicate_nl"), (key == F.col("task_key")) & is_mine, "inner"
-    )
+    product = rows.coalesce(1).join(tasks.hint("shuffle_replicate_nl"), (key == F.col("task_key")) & is_mine, "inner")
     return product.select(*rows.columns)
 
 
@@ -136,9 +126,7 @@ def queries_and_blocks(batches: Batches, task_memory: int) -> tuple[pa.Table | N
     def indexed_rows() -> Iterator[pa.RecordBatch]:
         for batch in chain(first, stream):
             if batch["is_query"].true_count:  # Spark keeps this order, but does not promise to.
-                raise RuntimeError(
-                    "Spark delivered a query after indexed rows, so its search would be partial."
-                )
+                raise RuntimeError("Spark delivered a query after indexed rows, so its search would be partial.")
             yield batch.drop_columns("id").rename_columns({"neighbor_id": "id"})
 
     scale = _STORED_PER_ENTRY / _PER_INDEX_ENTRY

@@ -33,16 +33,10 @@ def links(queries: Packed, index: Packed, settings: Settings) -> DataFrame:
 
 def clusters_of(ids: DataFrame, found: DataFrame, task_memory: int) -> DataFrame:
     """id, cluster_id, size for every id, given the links between them."""
-    labels = _labels(
-        keep(found.where(F.col("id") != F.col("neighbor_id"))), task_memory // _BYTES_PER_LINK, 0
-    )
-    members = (
-        ids.select("id").join(labels, "id", "left").select("id", F.coalesce("label", "id").alias("label"))
-    )
+    labels = _labels(keep(found.where(F.col("id") != F.col("neighbor_id"))), task_memory // _BYTES_PER_LINK, 0)
+    members = ids.select("id").join(labels, "id", "left").select("id", F.coalesce("label", "id").alias("label"))
     cluster = Window.partitionBy("label")
-    return members.select(
-        "id", F.min("id").over(cluster).alias("cluster_id"), F.count("*").over(cluster).alias("size")
-    )
+    return members.select("id", F.min("id").over(cluster).alias("cluster_id"), F.count("*").over(cluster).alias("size"))
 
 
 def _labels(edges: DataFrame, most_links: int, depth: int) -> DataFrame:
@@ -59,13 +53,10 @@ def _labels(edges: DataFrame, most_links: int, depth: int) -> DataFrame:
         return map_tables(edges.coalesce(1), solved, edges.schema).toDF("id", "label")
     both_ways = edges.union(edges.select("neighbor_id", "id"))
     own, other = (
-        F.struct(F.xxhash64(name, F.lit(depth)).alias("hash"), F.col(name).alias("to"))
-        for name in edges.columns
+        F.struct(F.xxhash64(name, F.lit(depth)).alias("hash"), F.col(name).alias("to")) for name in edges.columns
     )
     moves = keep(both_ways.groupBy("id").agg(F.min(F.least(own, other))["to"].alias("to")))
-    moved = edges.join(moves, "id", "inner").join(
-        moves.toDF("neighbor_id", "other_to"), "neighbor_id", "inner"
-    )
+    moved = edges.join(moves, "id", "inner").join(moves.toDF("neighbor_id", "other_to"), "neighbor_id", "inner")
     ends = F.least("to", "other_to").alias("id"), F.greatest("to", "other_to").alias("neighbor_id")
     contracted = keep(moved.where(F.col("to") != F.col("other_to")).select(*ends).distinct())
     later = _labels(contracted, most_links, depth + 1).toDF("to", "label")

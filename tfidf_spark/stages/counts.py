@@ -57,11 +57,7 @@ class Counts:
         def unpacked(batches: Batches) -> Iterator[pa.Table]:
             for batch in batches:
                 offsets, slots = unpack(batch["slots"], np.int32)
-                rows = (
-                    pa.table(batch)
-                    .select(["batch", "id"])
-                    .take(np.repeat(np.arange(len(batch)), np.diff(offsets)))
-                )
+                rows = pa.table(batch).select(["batch", "id"]).take(np.repeat(np.arange(len(batch)), np.diff(offsets)))
                 counts = unpack(batch["counts"], np.uint32)[1].astype(np.int64)
                 yield rows.append_column("slot", [slots]).append_column("count", [counts])
 
@@ -94,9 +90,7 @@ def text_batches(batches: Batches, analyzer: Analyzer, task_memory: int) -> Iter
         yield from (table[run] for run in runs_within(sizes, budget))
 
 
-def pack_counts(
-    source: DataFrame, counted: Callable[[Batches], Iterator[tuple[pa.Table, Matrix, pa.Array]]]
-) -> Counts:
+def pack_counts(source: DataFrame, counted: Callable[[Batches], Iterator[tuple[pa.Table, Matrix, pa.Array]]]) -> Counts:
     """Keep what a counter gives for each batch: the rows (id, perhaps text and kept), counts and terms."""
 
     def packed(batches: Batches) -> Iterator[pa.Table]:
@@ -112,9 +106,7 @@ def pack_counts(
         tallies=T.ArrayType(T.LongType()),
     )
     kept = keep(map_tables(source, packed, schema))
-    return Counts(
-        kept, **totals(kept, **{name: F.sum(F.col("tallies")[i]) for i, name in enumerate(_TALLIES)})
-    )
+    return Counts(kept, **totals(kept, **{name: F.sum(F.col("tallies")[i]) for i, name in enumerate(_TALLIES)}))
 
 
 def _packed_batch(rows: pa.Table, counts: Matrix, terms: pa.Array) -> pa.Table:

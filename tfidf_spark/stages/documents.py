@@ -26,20 +26,12 @@ def select_documents(frame: DataFrame, settings: Settings, place: Column | None 
     text = text_of(frame, settings)
     _, ids, id_type = find_column(frame, settings.id_column, "--id-column")
     if isinstance(id_type, _NESTED):
-        raise InputError(
-            f"The id column is of type {id_type.simpleString()}. Name a plain one with --id-column."
-        )
+        raise InputError(f"The id column is of type {id_type.simpleString()}. Name a plain one with --id-column.")
     where = F.concat(F.lit("in "), place) if place is not None else F.lit("in the input")
     start = F.regexp_replace(F.coalesce(F.substring(text, 1, 40), F.lit("")), r"\s+", " ")
-    complaint = (
-        MARKER + "A document %s has no id (its text starts '%s'). Give it one, or name another --id-column."
-    )
-    is_missing = (
-        ids.isNull() | F.isnan(ids) if isinstance(id_type, T.FloatType | T.DoubleType) else ids.isNull()
-    )
-    columns = [
-        F.when(is_missing, F.raise_error(F.format_string(complaint, where, start))).otherwise(ids).alias("id")
-    ]
+    complaint = MARKER + "A document %s has no id (its text starts '%s'). Give it one, or name another --id-column."
+    is_missing = ids.isNull() | F.isnan(ids) if isinstance(id_type, T.FloatType | T.DoubleType) else ids.isNull()
+    columns = [F.when(is_missing, F.raise_error(F.format_string(complaint, where, start))).otherwise(ids).alias("id")]
     columns.append(text.alias("text"))
     if settings.carried:
         columns.append(_kept(frame, settings).alias("kept"))
@@ -65,14 +57,10 @@ def text_of(frame: DataFrame, settings: Settings) -> Column:
         if isinstance(kind, T.ArrayType) and isinstance(kind.elementType, T.StringType):
             parts.append(F.array_join(values, "\n\n"))
         elif isinstance(kind, _NESTED):
-            raise InputError(
-                f"The column {name!r} is {kind.simpleString()}, not text. Name another --text-column."
-            )
+            raise InputError(f"The column {name!r} is {kind.simpleString()}, not text. Name another --text-column.")
         else:
             parts.append(values.cast("string"))
-    return (
-        parts[0] if len(parts) == 1 else F.when(F.coalesce(*parts).isNotNull(), F.concat_ws("\n\n", *parts))
-    )
+    return parts[0] if len(parts) == 1 else F.when(F.coalesce(*parts).isNotNull(), F.concat_ws("\n\n", *parts))
 
 
 def find_column(frame: DataFrame, wanted: str, option: str) -> tuple[str, Column, T.DataType]:
@@ -135,9 +123,7 @@ def parts_of(text: str, how: str) -> list[str]:
 def _split(documents: DataFrame, how: str, batch_bytes: int) -> DataFrame:
     def split(batches: Batches) -> Iterator[pa.Table]:
         for table in rebatch(batches, batch_bytes):
-            parts = [
-                [None] if text is None else parts_of(text, how) for text in valid_texts(table).to_pylist()
-            ]
+            parts = [[None] if text is None else parts_of(text, how) for text in valid_texts(table).to_pylist()]
             lengths = np.array([len(part) for part in parts])
             rows = table.drop_columns("text").take(np.repeat(np.arange(len(table)), lengths))
             numbers = pa.array(positions_in_rows(offsets_of(lengths)) + 1).cast(pa.string())

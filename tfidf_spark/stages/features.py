@@ -22,6 +22,4 @@ def mllib_vector(size: int) -> Column:
         indices.alias("indices"),
         values.alias("values"),
     )
-    return F.from_json(F.to_json(F.struct(F.struct(*parts).alias("vector"))), schema_of(vector=VectorUDT()))[
-        "vector"
-    ]
+    return F.from_json(F.to_json(F.struct(F.struct(*parts).alias("vector"))), schema_of(vector=VectorUDT()))["vector"]

@@ -60,9 +60,7 @@ def types_of(frame: DataFrame, *names: str) -> dict[str, DataType]:
     return {field.name: field.dataType for name in names for field in frame.schema if field.name == name}
 
 
-def map_tables(
-    frame: DataFrame, work: Callable[[Batches], Iterable[pa.Table]], schema: StructType
-) -> DataFrame:
+def map_tables(frame: DataFrame, work: Callable[[Batches], Iterable[pa.Table]], schema: StructType) -> DataFrame:
     """`mapInArrow` for a function that yields tables of any size."""
 
     def in_batches(batches: Batches) -> Iterator[pa.RecordBatch]:

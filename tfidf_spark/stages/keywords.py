@@ -23,9 +23,7 @@ def top_terms(vectors: DataFrame, vocabulary: Vocabulary, most: int, task_memory
             ids, places = batch["id"].take(rows[chosen]), ranks[ranks <= most].astype(np.int32)
             yield pa.table({"id": ids, "rank": places, "index": indices[chosen], "weight": weights[chosen]})
 
-    schema = schema_of(
-        **types_of(vectors, "id"), rank=T.IntegerType(), index=T.IntegerType(), weight=T.DoubleType()
-    )
+    schema = schema_of(**types_of(vectors, "id"), rank=T.IntegerType(), index=T.IntegerType(), weight=T.DoubleType())
     entries = map_tables(vectors.select("id", "indices", "values"), weightiest, schema)
     named = entries.join(vocabulary.for_join(task_memory, "index", "term"), "index", "inner")
     return named.select("id", "rank", "term", "weight")

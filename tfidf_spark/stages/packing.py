@@ -78,9 +78,7 @@ def _checked(batch: pa.RecordBatch) -> tuple[Array, Array, Array]:
         ascends = np.append(True, terms[1:] > terms[:-1])[: len(terms)]
         ascends[offsets[:-1][np.diff(offsets) > 0]] = True
         in_range = ((weights >= _WEIGHT_RANGE[0]) & (weights <= _WEIGHT_RANGE[1])) | (weights == 0)
-        is_bad[
-            np.searchsorted(offsets, np.flatnonzero(~(ascends & in_range & (terms >= 0))), "right") - 1
-        ] = True
+        is_bad[np.searchsorted(offsets, np.flatnonzero(~(ascends & in_range & (terms >= 0))), "right") - 1] = True
     if is_bad.any():
         raise InputError(
             f"The vector of {listed([batch['id'][int(is_bad.argmax())].as_py()])} is malformed. It needs an id, "

@@ -81,9 +81,7 @@ def run_search(
     id_type, other_type = queries.frame.schema["id"].dataType, index.frame.schema["id"].dataType
     schema = schema_of(id=id_type, neighbor_id=other_type, **columns)
     frames = arrange(queries, index, bytes_per_query, task_memory)
-    return reduce(
-        lambda left, right: left.union(right), [map_tables(frame, searched, schema) for frame in frames]
-    )
+    return reduce(lambda left, right: left.union(right), [map_tables(frame, searched, schema) for frame in frames])
 
 
 def ranked(pairs: DataFrame, settings: Settings) -> DataFrame:
@@ -92,11 +90,7 @@ def ranked(pairs: DataFrame, settings: Settings) -> DataFrame:
     rank = F.row_number().over(Window.partitionBy("id").orderBy(best_first, "neighbor_id"))
     rest = [column(name) for name in pairs.columns if name not in ("id", "neighbor_id", "rank")]
     listed = pairs.select("id", "neighbor_id", rank.alias("rank"), *rest)
-    return (
-        listed.where(F.col("rank") <= min(settings.top_k, 2**31 - 1))
-        if isinstance(settings.top_k, int)
-        else listed
-    )
+    return listed.where(F.col("rank") <= min(settings.top_k, 2**31 - 1)) if isinstance(settings.top_k, int) else listed
 
 
 def finish_pairs(
@@ -112,9 +106,7 @@ def finish_pairs(
     order = pairs.columns
     for side, key, prefix in ((vectors, "id", ""), (others, "neighbor_id", "neighbor_")):
         if kept := [name for name in side.columns if name not in ("id", *VECTOR)]:
-            renamed = side.select(
-                F.col("id").alias(key), *(column(name).alias(prefix + name) for name in kept)
-            )
+            renamed = side.select(F.col("id").alias(key), *(column(name).alias(prefix + name) for name in kept))
             pairs, order = pairs.join(renamed, key, "inner"), [*order, *(prefix + name for name in kept)]
     return pairs.select(*map(column, order))
 

@@ -6,6 +6,7 @@ from itertools import groupby, pairwise
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
+from pyspark.sql import types as T
 
 from tfidf_spark.kernels.arrays import matrix_of, pack, unpack
 from tfidf_spark.kernels.weights import Weighting, weigh
@@ -18,9 +19,7 @@ from tfidf_spark.stages.vocabulary import Vocabulary
 _ENTRIES_PER_FILE = (1 << 20, 12 << 20)  # The least worth a task, and the most: some 10 to 120 MB of Parquet.
 
 
-def weigh_counts(
-    counts: Counts, vocabulary: Vocabulary, settings: Settings, packed: bool = False
-) -> DataFrame:
+def weigh_counts(counts: Counts, vocabulary: Vocabulary, settings: Settings, packed: bool = False) -> DataFrame:
     """id, indices, values and the kept columns."""
     idf = vocabulary.for_join(settings.task_memory, "term", "index", "idf")
     slots = counts.dictionaries.join(idf, "term", "left").select("batch", "slot", "index", "idf")
@@ -34,15 +33,14 @@ def weigh_counts(
             vectors = _weighed(table, weighting, mean_length)
             yield vectors if packed else with_lists(vectors)
 
-    kept = {field.name: field.dataType for kind in types_of(together, "kept").values() for field in kind}
+    struct = types_of(together, "kept").get("kept")
+    kept = {field.name: field.dataType for field in struct} if isinstance(struct, T.StructType) else {}
     schema = schema_of(**types_of(together, "id"), **PACKED_VECTOR if packed else VECTOR, **kept)
     return map_tables(together, weighed, schema)
 
 
 def _files(counts: Counts) -> int:
-    least, most = (
-        pieces(counts.entries + 4 * counts.documents, size) for size in reversed(_ENTRIES_PER_FILE)
-    )
+    least, most = (pieces(counts.entries + 4 * counts.documents, size) for size in reversed(_ENTRIES_PER_FILE))
     return least if most == 1 else max(least, min(most, 3 * cores_of(counts.packed.sparkSession)))
 
 
@@ -63,9 +61,7 @@ def _weighed(table: pa.Table, weighting: Weighting, mean_length: float) -> pa.Ta
     dictionary = table.select(["slot", "index", "idf"]).filter(table["slot"].is_valid()).sort_by("slot")
     offsets, slots = unpack(documents["slots"], np.int32)
     if slots.max(initial=-1) + 1 != len(dictionary):
-        raise RuntimeError(
-            "A batch of counts and its dictionary come from different attempts. Run the job again."
-        )
+        raise RuntimeError("A batch of counts and its dictionary come from different attempts. Run the job again.")
     counts = matrix_of(offsets, slots, unpack(documents["counts"], np.uint32)[1], len(dictionary))
     indices, idf = dictionary["index"].fill_null(-1).to_numpy(), dictionary["idf"].fill_null(0).to_numpy()
     vectors = weigh(weighting, counts, indices, idf, mean_length)
@@ -73,7 +69,6 @@ def _weighed(table: pa.Table, weighting: Weighting, mean_length: float) -> pa.Ta
     columns = {"id": documents["id"], "indices": pack(ends, terms), "values": pack(ends, vectors.data)}
     if "kept" in table.column_names:
         columns |= {
-            field.name: values
-            for field, values in zip(table["kept"].type, documents["kept"].flatten(), strict=True)
+            field.name: values for field, values in zip(table["kept"].type, documents["kept"].flatten(), strict=True)
         }
     return pa.table(columns)

@@ -20,9 +20,7 @@ from tfidf_spark.settings import Settings
 from tfidf_spark.stages.counts import Counts
 from tfidf_spark.stages.frames import Batches, keep, map_tables, pieces, schema_of, totals, types_of
 
-SCHEMA = schema_of(
-    index=T.IntegerType(), term=T.StringType(), df=T.LongType(), cf=T.LongType(), idf=T.DoubleType()
-)
+SCHEMA = schema_of(index=T.IntegerType(), term=T.StringType(), df=T.LongType(), cf=T.LongType(), idf=T.DoubleType())
 
 _BYTES_PER_TERM = 64  # In Spark's hash table, besides the term's own.
 _PARTITION_SHIFT = 33  # monotonically_increasing_id has the partition above this bit, and the row below.
@@ -89,9 +87,7 @@ def with_new_terms(
     idf = idf_of_unseen(settings.formulas, model.documents)
     new_terms = frequencies.join(seen, "term", "left_anti")
     rows = sum(counts.dictionary_rows for counts in corpora)
-    frame, terms, term_bytes = _numbered(
-        new_terms, lambda df, _: np.full(len(df), idf), model.terms, rows, settings
-    )
+    frame, terms, term_bytes = _numbered(new_terms, lambda df, _: np.full(len(df), idf), model.terms, rows, settings)
     grown = replace(
         model,
         frame=model.frame.union(frame),
@@ -106,25 +102,19 @@ def no_documents(settings: Settings) -> InputError:
     return InputError(f"The input has no documents. {remedy}")
 
 
-def _as_count(
-    bound: int | str | None, documents: int, rounded: Callable[[Fraction], int], default: int
-) -> int:
+def _as_count(bound: int | str | None, documents: int, rounded: Callable[[Fraction], int], default: int) -> int:
     if isinstance(bound, str):  # In floats, 7% of 100 is above 7.
         return rounded(Fraction(bound.removesuffix("%")) * documents / 100)
     return default if bound is None else min(bound, 2**62)
 
 
-def _idf_formula(
-    frequencies: DataFrame, settings: Settings, documents: int
-) -> Callable[[Array, Array], Array]:
+def _idf_formula(frequencies: DataFrame, settings: Settings, documents: int) -> Callable[[Array, Array], Array]:
     if settings.weighting != "ppmi":
         weighting = settings.formulas
         return lambda df, cf: idf_of(weighting, documents, df, cf)
     power = 1.0 if settings.smoothing is None else settings.smoothing
     # Spark's sums of floats depend on the partitioning. There are few distinct counts, and fsum is exact.
-    total = math.fsum(
-        row["count"] * row["cf"] ** power for row in frequencies.groupBy("cf").count().collect()
-    )
+    total = math.fsum(row["count"] * row["cf"] ** power for row in frequencies.groupBy("cf").count().collect())
     return lambda _, cf: total / cf.astype(np.float64) ** power
 
 
@@ -148,15 +138,9 @@ def _numbered(
     kept = keep(map_tables(placed, with_idf, schema))
 
     part = F.shiftright("place", _PARTITION_SHIFT).cast("int")
-    sizes = (
-        kept.groupBy(part.alias("part"))
-        .agg(F.count("*").alias("rows"), F.sum(F.octet_length("term")))
-        .collect()
-    )
+    sizes = kept.groupBy(part.alias("part")).agg(F.count("*").alias("rows"), F.sum(F.octet_length("term"))).collect()
     rows = {row["part"]: row["rows"] for row in sizes}
-    starts = list(
-        accumulate((rows.get(number, 0) for number in range(max(rows, default=0) + 1)), initial=first)
-    )
+    starts = list(accumulate((rows.get(number, 0) for number in range(max(rows, default=0) + 1)), initial=first))
     if starts[-1] >= 2**31:
         raise InputError(f"There are {starts[-1]:,} terms, and the limit is 2,147,483,647. Raise --min-df.")
     index = F.lit(starts)[part] + F.col("place").bitwiseAND((1 << _PARTITION_SHIFT) - 1)

@@ -72,9 +72,7 @@ def _neighbor_counts(documents: DataFrame, analyzer: Analyzer, reach: int, task_
             terms, contexts = words.terms.take(counts.row), words.terms.take(counts.col)
             yield pa.table({"term": terms, "context": contexts, "count": counts.data})
 
-    return map_tables(
-        documents, counted, schema_of(term=T.StringType(), context=T.StringType(), count=T.LongType())
-    )
+    return map_tables(documents, counted, schema_of(term=T.StringType(), context=T.StringType(), count=T.LongType()))
 
 
 def _packed(rows: DataFrame, task_memory: int) -> Counts:
@@ -96,9 +94,7 @@ def _transposed(vectors: DataFrame, words: Vocabulary, contexts: Vocabulary, set
     places = contexts.for_join(settings.task_memory, "term", "index").toDF("context", "place")
     placed = vectors.join(places, vectors["id"].cast("string") == places["context"], "inner")
     entries = placed.select("place", F.inline(F.arrays_zip("indices", "values")).alias("index", "weight"))
-    rows = entries.groupBy("index").agg(
-        F.sort_array(F.collect_list(F.struct("place", "weight"))).alias("row")
-    )
+    rows = entries.groupBy("index").agg(F.sort_array(F.collect_list(F.struct("place", "weight"))).alias("row"))
     transposed = words.frame.join(rows, "index", "left").select(
         F.col("term").alias("id"),
         F.coalesce("row.place", F.array().cast("array<int>")).alias("indices"),

@@ -17,8 +17,7 @@ def describe(output: Output, name: str, most: int) -> dict[str, Any]:
     vector = _vector(output, name)
     weights = sorted(zip(vector.pop("values"), vector.pop("indices"), strict=True), key=lambda each: -each[0])
     terms = {
-        row["index"]: row["term"]
-        for row in output.rows("vocabulary", "index", [index for _, index in weights[:most]])
+        row["index"]: row["term"] for row in output.rows("vocabulary", "index", [index for _, index in weights[:most]])
     }
     found = {"id": vector.pop("id"), "kept": vector, "term_count": len(weights)}
     found["terms"] = [{"term": terms[index], "weight": weight} for weight, index in weights[:most]]
@@ -34,9 +33,7 @@ def _vector(output: Output, name: str) -> dict[str, Any]:
         return output.rows("vectors", "id", [name])[0]
     except (IndexError, pa.ArrowInvalid):  # The latter for a word where ids are numbers.
         some = next(output.batches("vectors", ["id"]), pa.record_batch({"id": []}))["id"][:3].to_pylist()
-        raise InputError(
-            f"No document has the id {name!r}. Some ids of this output are {listed(some)}."
-        ) from None
+        raise InputError(f"No document has the id {name!r}. Some ids of this output are {listed(some)}.") from None
 
 
 def _neighbors(output: Output, own_id: Any, kept: list[str]) -> list[dict[str, Any]]:

@@ -31,31 +31,23 @@ class Output:
                 system, path = fs.FileSystem.from_uri(re.sub("^s3[an]:", "s3:", location.rstrip("/")))
             else:
                 system, path = fs.LocalFileSystem(), locate(location)[1]
-            is_whole = all(
-                found.is_file for found in system.get_file_info([f"{path}/{MANIFEST}", f"{path}/{SUCCESS}"])
-            )
+            is_whole = all(found.is_file for found in system.get_file_info([f"{path}/{MANIFEST}", f"{path}/{SUCCESS}"]))
             content = system.open_input_stream(f"{path}/{MANIFEST}").read() if is_whole else None
         except (OSError, pa.ArrowException) as error:
-            raise InputError(
-                f"Cannot open {without_secrets(location)}: {error}. Copy it to a local folder."
-            ) from None
+            raise InputError(f"Cannot open {without_secrets(location)}: {error}. Copy it to a local folder.") from None
         return cls(system, path, Manifest.parse(content, location))
 
     def files(self, table: str) -> Iterator[pq.ParquetFile]:
         found = self.system.get_file_info(fs.FileSelector(f"{self.path}/{table}"))
         for path in sorted(each.path for each in found if each.base_name.startswith("part-")):
-            with pq.ParquetFile(
-                self.system.open_input_file(path), buffer_size=1 << 20, pre_buffer=False
-            ) as file:
+            with pq.ParquetFile(self.system.open_input_file(path), buffer_size=1 << 20, pre_buffer=False) as file:
                 yield file
 
     def batches(self, table: str, columns: list[str]) -> Iterator[pa.RecordBatch]:
         for file in self.files(table):
             yield from file.iter_batches(_BATCH_ROWS, columns=columns)
 
-    def rows(
-        self, table: str, key: str, values: list[Any], columns: list[str] | None = None
-    ) -> list[dict[str, Any]]:
+    def rows(self, table: str, key: str, values: list[Any], columns: list[str] | None = None) -> list[dict[str, Any]]:
         """The rows whose key is one of these values. Only row groups that have one are read past the key."""
         found: list[dict[str, Any]] = []
         for file in self.files(table):

@@ -15,31 +15,23 @@ from tfidf_spark.viewing.output import Output
 def rank_documents(output: Output, text: str, most: int) -> list[dict[str, Any]]:
     """The best documents for a query: by cosine, or by the sum of their weights if those are BM25's."""
     if output.manifest.kind != "documents":
-        raise InputError(
-            "Only an output of `run` can be searched. For a word's neighbours, use `show OUTPUT WORD`."
-        )
+        raise InputError("Only an output of `run` can be searched. For a word's neighbours, use `show OUTPUT WORD`.")
     is_bm25 = output.manifest.stored_settings().formulas.tf == "bm25"
     query = _query_vector(output, text, is_bm25)
     dense = np.zeros(max(output.manifest.model.terms, int(query.indices.max()) + 1))
     dense[query.indices] = query.data
     length = np.sqrt(row_sums(query.indptr, query.data**2))
 
-    best, kept = [], output.kept("vectors")
+    best: list[pa.Table] = []
+    kept = output.kept("vectors")
     for batch in output.batches("vectors", ["id", "indices", "values", *kept]):
         (offsets, indices), (_, weights) = from_lists(batch["indices"]), from_lists(batch["values"])
         sums = row_sums(offsets, dense[indices] * weights)
         found = np.flatnonzero(sums)
         if not is_bm25:
             sums[found] /= length * np.sqrt(row_sums(offsets, weights * weights)[found])
-        table = (
-            pa.table(batch)
-            .select(["id", *kept])
-            .take(found)
-            .add_column(1, "score", [np.round(sums[found], 12)])
-        )
-        best = [
-            pa.concat_tables([*best, table]).sort_by([("score", "descending"), ("id", "ascending")])[:most]
-        ]
+        table = pa.table(batch).select(["id", *kept]).take(found).add_column(1, "score", [np.round(sums[found], 12)])
+        best = [pa.concat_tables([*best, table]).sort_by([("score", "descending"), ("id", "ascending")])[:most]]
     return [{"rank": rank, **row} for table in best for rank, row in enumerate(table.to_pylist(), 1)]
 
 
@@ -55,9 +47,7 @@ def _query_vector(output: Output, text: str, as_counts: bool) -> Matrix:
         start = "Each known word of the query" if known else "No word of the query"
         raise InputError(f"{start} {cause} (its terms: {listed(terms, 10)}). Try other words.")
     pruned = (
-        {row["term"] for row in output.rows("pruned", "term", terms)}
-        if "pruned" in output.manifest.tables
-        else set()
+        {row["term"] for row in output.rows("pruned", "term", terms)} if "pruned" in output.manifest.tables else set()
     )
     unseen = sorted(set(terms) - set(known) - pruned)
     idf = idf_of_unseen(settings.formulas, model.documents)

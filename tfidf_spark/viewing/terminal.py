@@ -21,9 +21,7 @@ def show(location: str, name: str | None, most: int, as_json: bool) -> None:
     """Print a run's summary, or one document."""
     output = Output.open(location)
     if name is None:
-        print(output.manifest.to_json().decode(), end="") if as_json else print_summary(
-            output.manifest, location
-        )
+        print(output.manifest.to_json().decode(), end="") if as_json else print_summary(output.manifest, location)
         return
     found = describe(output, name, most)
     if as_json:

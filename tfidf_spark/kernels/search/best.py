@@ -120,7 +120,7 @@ def consider(rule: Rule, queries: Rows, query: int, dense: Array, index: Rows, r
         if shared < overlap_needed(rule, merit_needed(best, query, rank), size, other, other) * unit:
             return
     unrounded = merit_of(rule.measure, shared, queries, query, index, row)
-    if sums_union and is_near_half_tick(rule, unrounded):
+    if sums_union and is_near_half_tick(unrounded, queries, query, index, row):
         best.close_calls[query] = True
     merit = rounded(unrounded)
     if _is_worse(best.bars[query], best.bar_ranks[query], merit, rank):

@@ -18,7 +18,7 @@ from tfidf_spark.kernels.arrays import (
 from tfidf_spark.kernels.search import prefix
 from tfidf_spark.kernels.search.best import Best, start_best, take_admitted
 from tfidf_spark.kernels.search.head import HEAD_SHARE, Parts, lay_out, split
-from tfidf_spark.kernels.search.measures import DICE, DISTANCES, PRODUCTS, TICKS, Rows, Rule
+from tfidf_spark.kernels.search.measures import DICE, DISTANCES, PRODUCTS, TICKS, Rows, Rule, rounding_error
 from tfidf_spark.kernels.search.sweep import sweep
 from tfidf_spark.kernels.search.tiles import TILE_ROWS, tiles_of
 from tfidf_spark.kernels.search.twins import search_shadowed, split_twins
@@ -57,9 +57,7 @@ def rows_of(measure: int, side: Side, terms: Array) -> Rows:
         view.flags.writeable = False
     ranks = np.empty(len(side.by_id), np.int32)
     ranks[side.by_id] = np.arange(len(ranks))
-    return Rows(
-        side.offsets.astype(np.uint32), views[0], views[1], sizes, side.groups.astype(np.int32), ranks
-    )
+    return Rows(side.offsets.astype(np.uint32), views[0], views[1], sizes, side.groups.astype(np.int32), ranks)
 
 
 def _close_gaps(left: Array, right: Array) -> tuple[Array, Array, int]:
@@ -81,8 +79,7 @@ class Block:
         self.queries = rows_of(measure, queries, query_terms)
         self.index = rows_of(measure, index, index_terms)
         longest = int(np.diff(queries.offsets).max() + np.diff(index.offsets).max())
-        # Each addition errs by at most 2⁻⁵³ of the sum. Twice that covers sizes and overlap together.
-        self.rule = Rule(measure, (longest + 8) * 2.0**-52)
+        self.rule = Rule(measure, rounding_error(longest))
         self._matrix: Matrix = matrix_of(index.offsets, index_terms, self.index.weights, self._width)
         self._by_id = index.by_id
         self._members, self._shadowed = split_twins(self._matrix, self.index, index.by_id, keep)
@@ -139,7 +136,7 @@ class Block:
         groups = queries.groups[chosen]
         parts = split(self.rule.measure, queries, chosen, self._layout)
         for tile in tiles_of(self.rule.measure, self.index, self._members, self._layout):
-            first, last = self.index.groups[tile.members[[0, -1]]]
+            first, last = tile.groups[[0, -1]]
             start, end = np.searchsorted(groups, [first, last + 1])
             in_reach = Parts(*(part._replace(offsets=part.offsets[start : end + 1]) for part in parts))
             sweep(self.rule, queries, chosen[start:end], in_reach, self.index, tile, self._dense, best)
@@ -151,18 +148,14 @@ class Block:
         chosen = np.flatnonzero(suits)
         if not len(chosen) or self._sweep_cost * len(chosen) < INDEXING_COST * len(self.index.terms):
             return np.arange(len(suits))
-        postings = prefix.index_prefixes(
-            measure, best.bars[chosen].min(), self.index, self._members, self._width
-        )
+        postings = prefix.index_prefixes(measure, best.bars[chosen].min(), self.index, self._members, self._width)
         is_trial = np.arange(len(chosen)) % max(1, len(chosen) // TRIAL_QUERIES) == 0
         rest = chosen[~is_trial]
         # Queries with the same rarest term read the same postings, so they go together.
         rest = rest[np.argsort(queries.terms[queries.offsets[rest + 1] - 1])]
         for part, patience in ((chosen[is_trial], 1), (rest, 2)):
             budget = patience * self._sweep_cost * len(part)
-            done = prefix.search_prefixes(
-                self.rule, queries, part, self.index, postings, self._dense, best, budget
-            )
+            done = prefix.search_prefixes(self.rule, queries, part, self.index, postings, self._dense, best, budget)
             chosen = np.setdiff1d(chosen, part[:done], assume_unique=True)
             if done < len(part):
                 break
@@ -184,6 +177,4 @@ class Block:
         terms_per_pair = np.minimum(shares, HEAD_SHARE)[self.queries.terms].sum() / queries
         group_rows = np.bincount(self.index.groups, minlength=self.queries.groups.max() + 1)
         rows = min(rows, group_rows[self.queries.groups].mean() + TILE_ROWS)
-        return float(
-            rows * (0.04 + 0.25 * terms_per_pair + 3 * len(self.queries.terms) / queries / TILE_ROWS)
-        )
+        return float(rows * (0.04 + 0.25 * terms_per_pair + 3 * len(self.queries.terms) / queries / TILE_ROWS))

@@ -4,16 +4,14 @@ import numpy as np
 import pyarrow as pa
 
 from tfidf_spark.kernels.arrays import Array, offsets_of, to_lists
-from tfidf_spark.kernels.jit import kernel, step
+from tfidf_spark.kernels.jit import kernel, signed, step
 from tfidf_spark.kernels.search.block import Block, Hits
 from tfidf_spark.kernels.search.measures import COSINE, DICE, JACCARD, PRODUCTS, Rows
 
 
 def shared_terms(block: Block, hits: Hits, indices: Array, most: int) -> pa.Array:
     """For each hit its weightiest shared terms, as (index, contribution). `indices` are the block's own."""
-    shorter = np.minimum(
-        np.diff(block.queries.offsets)[hits.queries], np.diff(block.index.offsets)[hits.rows]
-    )
+    shorter = np.minimum(np.diff(block.queries.offsets)[hits.queries], np.diff(block.index.offsets)[hits.rows])
     most = min(most, int(shorter.max(initial=1)))
     room = int(np.minimum(shorter, most).sum()) + 1
     counts, entries, parts = np.zeros(len(shorter), np.int64), np.empty(room, np.int64), np.empty(room)
@@ -60,7 +58,7 @@ def _explain(
     first = 0
     for hit in range(len(counts)):
         query, row, shared = hits.queries[hit], hits.rows[hit], 0.0
-        at, other = np.int64(queries.offsets[query]), np.int64(index.offsets[row])
+        at, other = signed(queries.offsets[query]), signed(index.offsets[row])
         while at < queries.offsets[query + 1] and other < index.offsets[row + 1]:
             term, other_term = queries.terms[at], index.terms[other]
             if term == other_term:

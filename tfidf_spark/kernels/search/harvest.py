@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfidf_spark.kernels.arrays import Array
-from tfidf_spark.kernels.jit import step
+from tfidf_spark.kernels.jit import signed, step
 from tfidf_spark.kernels.search.best import Best, consider, merit_needed
 from tfidf_spark.kernels.search.measures import Rows, Rule, overlap_needed, spread
 from tfidf_spark.kernels.search.simd import CHUNK, bit_count, lowest_bit, prefetch, reaching
@@ -22,6 +22,8 @@ class Probe(NamedTuple):
     query: int
     size: float
     slack: int
+    start: int  # The positions of the rows in its group.
+    end: int
 
 
 class Scratch(NamedTuple):
@@ -32,19 +34,42 @@ class Scratch(NamedTuple):
 
 
 @step
-def harvest(
-    probe: Probe, queries: Rows, index: Rows, tile: Tile, sums: Array, scratch: Scratch, best: Best
-) -> None:
+def harvest(probe: Probe, queries: Rows, index: Rows, tile: Tile, sums: Array, scratch: Scratch, best: Best) -> None:
     """Score the rows whose sums reach the cut. Of many, the likeliest go first: they raise the cut."""
-    chunks, k = len(tile.spans.least_ranks) - 1, best.merits.shape[1]
+    k = best.merits.shape[1]
     cut, high = tile_cut(probe, best, tile), FULL + 1
-    if best.counts[probe.query] < k and cut < high and _count_reaching(sums, chunks, cut) > 2 * k:
-        cut = _cut_for_likeliest(sums, chunks, cut, k)
+    if best.counts[probe.query] < k and cut < high and _count_reaching(probe, sums, cut) > 2 * k:
+        cut = _cut_for_likeliest(probe, sums, cut, k)
     while cut < high:
         count = _list_positions(probe, best, tile, sums, cut, high, scratch.found)
         if count:
             _score(probe, queries, index, tile, sums, scratch.found[:count], scratch.dense, best)
         high, cut = cut, tile_cut(probe, best, tile)
+
+
+@step
+def probe_for(rule: Rule, queries: Rows, query: int, slack: int, tile: Tile) -> Probe:
+    start, end = 0, len(tile.groups)
+    if tile.groups[0] != tile.groups[-1]:
+        start, end = (
+            _first_from(tile.groups, queries.groups[query]),
+            _first_from(tile.groups, queries.groups[query] + 1),
+        )
+    return Probe(rule, query, queries.sizes[query], slack, start, end)
+
+
+@step
+def _first_from(ascending: Array, value: int) -> int:
+    low, high = 0, len(ascending)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if ascending[middle] < value else (low, middle)
+    return low
+
+
+@step
+def _chunks(probe: Probe) -> range:
+    return range(probe.start // CHUNK, (probe.end + CHUNK - 1) // CHUNK)
 
 
 @step
@@ -70,30 +95,28 @@ def tile_cut(probe: Probe, best: Best, tile: Tile) -> int:
 
 
 @step
-def _count_reaching(sums: Array, chunks: int, cut: int) -> int:
+def _count_reaching(probe: Probe, sums: Array, cut: int) -> int:
     count = 0
-    for chunk in range(chunks):
+    for chunk in _chunks(probe):
         count += bit_count(reaching(sums, chunk * CHUNK, cut))
     return count
 
 
 @step
-def _cut_for_likeliest(sums: Array, chunks: int, low: int, k: int) -> int:
+def _cut_for_likeliest(probe: Probe, sums: Array, low: int, k: int) -> int:
     """Bisect for a cut that only a few more than k sums reach."""
     high = FULL + 1
     while high - low > 1 + low // 64:
         middle = (low + high) // 2
-        low, high = (middle, high) if _count_reaching(sums, chunks, middle) >= k else (low, middle)
+        low, high = (middle, high) if _count_reaching(probe, sums, middle) >= k else (low, middle)
     return low
 
 
 @step
-def _list_positions(
-    probe: Probe, best: Best, tile: Tile, sums: Array, cut: int, high: int, found: Array
-) -> int:
+def _list_positions(probe: Probe, best: Best, tile: Tile, sums: Array, cut: int, high: int, found: Array) -> int:
     """List the positions whose sums lie from `cut` to under `high`, and reach their own chunk's cut."""
     count = 0
-    for chunk in range(len(tile.spans.least_ranks) - 1):
+    for chunk in _chunks(probe):
         bits = reaching(sums, chunk * CHUNK, cut)
         if not bits:
             continue
@@ -102,14 +125,14 @@ def _list_positions(
             at = chunk * CHUNK + lowest_bit(bits)
             bits &= bits - 1
             found[count] = at
-            count += at < len(tile.members) and sums[at] < high
+            count += probe.start <= at < probe.end and sums[at] < high
     return count
 
 
 @step
 def _fetch_row(index: Rows, row: int) -> None:
-    start = np.int64(index.offsets[row])
-    for entry in range(start, min(np.int64(index.offsets[row + 1]), start + 128), 16):
+    start = signed(index.offsets[row])
+    for entry in range(start, min(signed(index.offsets[row + 1]), start + 128), 16):
         prefetch(index.terms, entry)
         prefetch(index.weights, entry)
         prefetch(index.weights, entry + 8)

@@ -82,8 +82,7 @@ def split(measure: int, rows: Rows, chosen: Array, layout: Layout) -> Parts:
     room = int(np.diff(rows.offsets)[chosen].sum()) + len(chosen)
     # Pages that are never written take no memory.
     head, tail = (
-        Sparse(np.zeros(len(chosen) + 1, np.uint32), np.empty(room, np.uint32), np.empty(room))
-        for _ in range(2)
+        Sparse(np.zeros(len(chosen) + 1, np.uint32), np.empty(room, np.uint32), np.empty(room)) for _ in range(2)
     )
     _split(measure, rows, chosen, layout, head, tail)
     return Parts(*(Sparse(ends, at[: ends[-1]], weights[: ends[-1]]) for ends, at, weights in (head, tail)))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfidf_spark.kernels.arrays import Array
-from tfidf_spark.kernels.jit import step
+from tfidf_spark.kernels.jit import kernel, signed, step
 
 COSINE, EUCLIDEAN, JACCARD, DICE, MANHATTAN = range(5)
 MEASURES = {
@@ -75,8 +75,8 @@ def overlap(measure: int, dense: Array, rows: Rows, row: int) -> float:
 @step
 def _sum_over_union(measure: int, left: Rows, i: int, right: Rows, j: int) -> float:
     """Σ max(a, b), Σ |a − b| or Σ (a − b)², in ascending order of term."""
-    at, end = np.int64(left.offsets[i]), np.int64(left.offsets[i + 1])
-    other, other_end = np.int64(right.offsets[j]), np.int64(right.offsets[j + 1])
+    at, end = signed(left.offsets[i]), signed(left.offsets[i + 1])
+    other, other_end = signed(right.offsets[j]), signed(right.offsets[j + 1])
     total = 0.0
     while at < end and other < other_end:
         in_left, in_right = left.terms[at] <= right.terms[other], right.terms[other] <= left.terms[at]
@@ -112,10 +112,17 @@ def rounded(merit: float) -> float:
 
 
 @step
-def is_near_half_tick(rule: Rule, merit: float) -> bool:
-    """Whether the same sum, taken in another order, might round to another score."""
+def is_near_half_tick(merit: float, left: Rows, i: int, right: Rows, j: int) -> bool:
+    """Whether the sum behind a merit, taken in another order, might round to another score."""
+    terms = signed(left.offsets[i + 1] - left.offsets[i]) + signed(right.offsets[j + 1] - right.offsets[j])
     ticks = abs(merit) * TICKS
-    return bool(abs(ticks - np.floor(ticks) - 0.5) <= ticks * rule.error)
+    return bool(abs(ticks - np.floor(ticks) - 0.5) <= ticks * rounding_error(terms))
+
+
+@kernel
+def rounding_error(terms: int) -> float:
+    """Each addition errs by at most 2⁻⁵³ of its sum. This covers two sums of so many terms, and a few steps more."""
+    return (terms + 8) * 2.0**-52
 
 
 @step

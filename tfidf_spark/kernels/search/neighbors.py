@@ -61,9 +61,7 @@ def nearest(search: Search, queries: pa.Table, blocks: Iterable[pa.Table], k: in
         del block, indices, table, hits  # Free this block before the next one arrives.
         pa.default_memory_pool().release_unused()
         if sum(map(len, found)) > 1.25 * best.merits.size:  # Ties across blocks, which only ids can settle.
-            found = [
-                pa.concat_tables(_ranked(part, wanted).drop_columns("rank") for part in _by_query(found))
-            ]
+            found = [pa.concat_tables(_ranked(part, wanted).drop_columns("rank") for part in _by_query(found))]
     for part in _by_query(found):
         yield _finished(search, queries, _ranked(_without_self(search, queries, part), k))
 
@@ -90,9 +88,7 @@ def _block(search: Search, queries: pa.Table, table: pa.Table, keep: int) -> tup
         groups = number(pa.concat_arrays([whole(queries["group"]), whole(table["group"])]))[0]
     by_id = pc.sort_indices(table["id"]).to_numpy().astype(np.int64)
     index = _side(table, groups[len(queries) :], by_id)
-    return Block(
-        MEASURES[search.measure], _side(queries, groups[: len(queries)], _NO_ORDER), index, keep
-    ), index.terms
+    return Block(MEASURES[search.measure], _side(queries, groups[: len(queries)], _NO_ORDER), index, keep), index.terms
 
 
 def _named(search: Search, block: Block, hits: Hits, table: pa.Table, indices: Array) -> pa.Table:
@@ -119,18 +115,14 @@ def _by_query(found: list[pa.Table]) -> Iterator[pa.Table]:
     end = max((int(each[-1]) + 1 for each in numbers if len(each)), default=0)
     step = max(1, end * _HITS_SORTED_AT_ONCE // max(1, sum(map(len, found))))
     for first in range(0, end, step):
-        spans = (
-            np.searchsorted(each, np.array([first, min(first + step, end)], np.int32)) for each in numbers
-        )
+        spans = (np.searchsorted(each, np.array([first, min(first + step, end)], np.int32)) for each in numbers)
         parts = [hits[start:stop] for hits, (start, stop) in zip(found, spans, strict=True)]
         yield pa.concat_tables(parts).combine_chunks()
 
 
 def _ranked(hits: pa.Table, k: int) -> pa.Table:
     """The k best hits of each query, in order."""
-    order = pc.sort_indices(
-        hits, [("query", "ascending"), ("merit", "descending"), ("neighbor_id", "ascending")]
-    )
+    order = pc.sort_indices(hits, [("query", "ascending"), ("merit", "descending"), ("neighbor_id", "ascending")])
     ranks = positions_in_rows(offsets_of(np.unique(hits["query"].to_numpy(), return_counts=True)[1])) + 1
     return hits.take(order.filter(ranks <= k)).append_column("rank", pa.array(ranks[ranks <= k], pa.int32()))
 

@@ -20,7 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfidf_spark.kernels.arrays import Array, offsets_of
-from tfidf_spark.kernels.jit import kernel, step
+from tfidf_spark.kernels.jit import kernel, signed, step
 from tfidf_spark.kernels.search.best import Best, consider, merit_needed
 from tfidf_spark.kernels.search.measures import (
     COSINE,
@@ -114,9 +114,7 @@ def _list_postings(measure: int, allowance: float, index: Rows, members: Array, 
 
 def index_prefixes(measure: int, floor: float, index: Rows, members: Array, width: int) -> Postings:
     """Postings for every pair whose merit reaches the floor."""
-    found = Postings(
-        *(np.empty(len(index.terms), kind) for kind in (np.int32, np.float32, np.int64, np.int32))
-    )
+    found = Postings(*(np.empty(len(index.terms), kind) for kind in (np.int32, np.float32, np.int64, np.int32)))
     count = _list_postings(measure, allowance_for(measure, floor - 1 / TICKS), index, members, found)
     terms = found.starts[:count]
     # Floats that are not negative sort as their bits do.
@@ -158,10 +156,8 @@ def _search(
         _fill_table(rule.measure, queries, query, work)
         spread(queries, query, work.dense, 1.0)
         size = coming = queries.sizes[query]
-        for entry in range(
-            np.int64(queries.offsets[query + 1]) - 1, np.int64(queries.offsets[query]) - 1, -1
-        ):
-            allowance = allowance_for(rule.measure, merit_needed(best, query, np.int32(0)))
+        for entry in range(signed(queries.offsets[query + 1]) - 1, signed(queries.offsets[query]) - 1, -1):
+            allowance = allowance_for(rule.measure, merit_needed(best, query, signed(0)))
             left = _left(rule.measure, allowance, _loss(rule.measure, coming / size, size))
             if left < 0:
                 break
@@ -207,9 +203,9 @@ def _walk(
         matched = sum_selected(work.table, postings.signatures[posting])
         if matched < least_matched or loss > _left(measure, allowance, _loss(measure, matched / WHOLE, size)):
             continue
-        row = np.int64(postings.rows[posting])
+        row = signed(postings.rows[posting])
         if work.seen[row] != query:
             work.seen[row] = query
             consider(rule, queries, query, work.dense, index, row, best)
-            cost += SCORING_COST + np.int64(index.offsets[row + 1] - index.offsets[row])
+            cost += SCORING_COST + signed(index.offsets[row + 1] - index.offsets[row])
     return cost

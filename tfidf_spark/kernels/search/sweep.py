@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tfidf_spark.kernels.arrays import Array
-from tfidf_spark.kernels.jit import kernel, step
+from tfidf_spark.kernels.jit import kernel, signed, step
 from tfidf_spark.kernels.search.best import Best
-from tfidf_spark.kernels.search.harvest import Probe, Scratch, harvest, tile_cut
+from tfidf_spark.kernels.search.harvest import Scratch, harvest, probe_for, tile_cut
 from tfidf_spark.kernels.search.head import LUMP, Parts, Sparse
 from tfidf_spark.kernels.search.measures import PRODUCTS, Rows, Rule
 from tfidf_spark.kernels.search.simd import STRIP, add_capped, prefetch, sum_minima, sum_products
@@ -41,9 +41,7 @@ def sweep(
     """Offer the chosen queries, whose `parts` are in the same order, every row of a tile."""
     positions = len(tile.head) * STRIP
     work = Work(
-        sums=aligned_zeros(
-            BATCH, positions + LINE // 2, np.uint16
-        ),  # The odd line spreads rows over the cache.
+        sums=aligned_zeros(BATCH, positions + LINE // 2, np.uint16),  # The odd line spreads rows over the cache.
         entries=np.empty((BATCH * len(tile.steps), 3), np.uint32),
         offsets=np.zeros(BATCH + 1, np.int64),
         scratch=Scratch(dense, np.empty(positions, np.uint32)),
@@ -59,11 +57,11 @@ def _sweep(
     for first in range(0, len(chosen), BATCH):
         batch = chosen[first : first + BATCH]
         for slot, query in enumerate(batch):
-            cut = tile_cut(Probe(rule, query, queries.sizes[query], np.int64(0)), best, tile)
+            cut = tile_cut(probe_for(rule, queries, query, signed(0), tile), best, tile)
             _list_entries(is_product, parts.head, first + slot, cut, tile, work, slot)
         _sum_heads(is_product, len(batch), tile, work)
         for slot, query in enumerate(batch):
-            probe = Probe(rule, query, queries.sizes[query], work.offsets[slot + 1] - work.offsets[slot])
+            probe = probe_for(rule, queries, query, work.offsets[slot + 1] - work.offsets[slot], tile)
             if tile_cut(probe, best, tile) <= FULL:
                 _fetch_tail(parts.tail, min(first + slot + 1, len(chosen) - 1), tile)
                 _add_tail(is_product, parts.tail, first + slot, tile, work.sums[slot])
@@ -77,9 +75,7 @@ def _rounded_up(value: float, most: int) -> np.uint32:
 
 
 @step
-def _list_entries(
-    is_product: bool, head: Sparse, i: int, cut: int, tile: Tile, work: Work, slot: int
-) -> None:
+def _list_entries(is_product: bool, head: Sparse, i: int, cut: int, tile: Tile, work: Work, slot: int) -> None:
     """List the head columns that a query adds: the lump, or else the columns that it stands for."""
     lump, at = head.weights[head.offsets[i + 1] - 1], work.offsets[slot]
     added = lump * tile.mean_lump if is_product else min(lump, tile.mean_lump)

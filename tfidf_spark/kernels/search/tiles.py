@@ -29,6 +29,7 @@ class Tile(NamedTuple):
     """Rows with their head stored dense in whole levels, and their tail as postings with 16-bit weights."""
 
     members: Array  # The indexed row at each position.
+    groups: Array  # Its group. They ascend.
     spans: Spans
     units: float  # Units of a sum in an overlap of 1.
     head: Array  # [strip, column × STRIP]
@@ -68,6 +69,7 @@ def _tile(measure: int, index: Rows, members: Array, layout: Layout) -> Tile:
     postings = tail._replace(weights=rounded_up).matrix(len(layout.columns)).tocsc()
     return Tile(
         members=members,
+        groups=index.groups[members],
         spans=Spans(_by_chunk(np.minimum, sizes), _by_chunk(np.maximum, sizes), _by_chunk(np.minimum, ranks)),
         units=units,
         head=dense,

@@ -55,21 +55,15 @@ class Analyzer:
         if self.stem:
             distinct = words.terms.to_pylist()
             stems = Stemmer.Stemmer(self.stem, 0).stemWords(distinct)
-            numbers, terms = number(
-                pa.array(map(lambda stem, word: stem or word, stems, distinct), pa.string())
-            )
+            numbers, terms = number(pa.array(map(lambda stem, word: stem or word, stems, distinct), pa.string()))
             words = Tokens(words.offsets, numbers[words.numbers], terms)
         return words
 
     def _split(self, texts: pa.Array) -> Tokens:
         if self.token_pattern is None:
-            return words_of(
-                texts, folding(self.keep_case, self.strip_accents), in_pairs=not self.of_characters
-            )
+            return words_of(texts, folding(self.keep_case, self.strip_accents), in_pairs=not self.of_characters)
         plain = texts.to_pylist() if self.keep_case else [text.lower() for text in texts.to_pylist()]
-        return matches_of(
-            list(map(without_accents, plain)) if self.strip_accents else plain, self.token_pattern
-        )
+        return matches_of(list(map(without_accents, plain)) if self.strip_accents else plain, self.token_pattern)
 
     @cached_property
     def _stop_terms(self) -> pa.Array:

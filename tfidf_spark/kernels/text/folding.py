@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfidf_spark.kernels.arrays import Array, unpack
-from tfidf_spark.kernels.jit import kernel, step
+from tfidf_spark.kernels.jit import kernel, signed, step
 
 CODE_POINTS = 0x110000
 SEPARATOR, LETTER, MARK, UNSPACED = range(4)
@@ -35,9 +35,7 @@ _INVISIBLE = re.compile(  # Unicode's format characters (Cf), and the selectors 
     "\u2060-\u206f\ufe00-\ufe0f\ufeff\ufff9-\ufffb\U000110bd\U000110cd\U00013430-\U0001343f"
     "\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0001-\U000e01ef]"
 )
-_COMPOSING_LETTERS = re.compile(
-    "[\u1160-\u11ff\U00016d67]"
-)  # Not marks, yet NFKC joins them to what precedes.
+_COMPOSING_LETTERS = re.compile("[\u1160-\u11ff\U00016d67]")  # Not marks, yet NFKC joins them to what precedes.
 _LATIN_ACCENTS = re.compile("(?<=[A-Za-z\xc0-\u02af\u1e00-\u1eff])[\u0300-\u036f\u1ab0-\u1aff\u1dc0-\u1dff]+")
 
 
@@ -72,9 +70,7 @@ class Folding:
     def fold(self, text: str) -> str:
         """One text, folded."""
         text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", _SEPARATORS.sub(" ", text)))
-        if (
-            not self._keep_case
-        ):  # Case folding leaves the dot of İ behind, and may split a letter from its mark.
+        if not self._keep_case:  # Case folding leaves the dot of İ behind, and may split a letter from its mark.
             text = unicodedata.normalize("NFKC", text.casefold().replace("i\u0307", "i"))
         return without_accents(text) if self._strip_accents else text
 
@@ -124,7 +120,7 @@ def folding(keep_case: bool, strip_accents: bool) -> Folding:
 @step
 def decode(data: Array, at: int) -> tuple[int, int]:
     """The code point that starts here, which is not ASCII, and its length in bytes."""
-    first = np.int64(data[at])
+    first = signed(data[at])
     length = 2 if first < 0xE0 else 3 if first < 0xF0 else 4
     point = first & (0x7F >> length)
     for i in range(1, length):
@@ -159,7 +155,7 @@ def _respell(
                 out[written] = spellings[data[at]]
                 written += one
             elif data[at] >= 0xC0:
-                point = decode(data, np.int64(at))[0]
+                point = decode(data, signed(at))[0]
                 for byte in spellings[starts[point] : starts[point] + lengths[point]]:
                     out[written] = byte
                     written += one

@@ -38,8 +38,6 @@ def character_ngrams(words: pa.Array, least: int, most: int) -> Iterator[Tokens]
     characters = np.append(np.flatnonzero(data & 0xC0 != 0x80), len(data))
     word_offsets = np.searchsorted(characters, byte_offsets)
     for size in range(least, most + 1):
-        offsets, starts = _starts(
-            word_offsets, np.maximum(np.diff(word_offsets) - size + 1, int(size == least))
-        )
+        offsets, starts = _starts(word_offsets, np.maximum(np.diff(word_offsets) - size + 1, int(size == least)))
         ends = np.minimum(starts + size, per_entry(word_offsets[1:], offsets))
         yield Tokens(offsets, *number(spans_of(data, characters[starts], characters[ends])))

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfidf_spark.kernels.arrays import Array, Matrix, matrix_of, number, offsets_of, pack
-from tfidf_spark.kernels.jit import kernel, step
+from tfidf_spark.kernels.jit import kernel, signed, step
 from tfidf_spark.kernels.text.folding import LETTER, MARK, SEPARATOR, UNSPACED, Folding, decode
 
 _OUTSIDE, _IN_WORD, _AFTER_ONE, _AFTER_TWO = range(4)  # The last two count a token's unspaced characters.
@@ -60,9 +60,7 @@ def _copy(source: Array, start: int, end: int, target: Array, at: int) -> int:
 
 
 @kernel
-def _scan(
-    offsets: Array, data: Array, kinds: Array, in_pairs: bool, out: Array, ends: Array, counts: Array
-) -> None:
+def _scan(offsets: Array, data: Array, kinds: Array, in_pairs: bool, out: Array, ends: Array, counts: Array) -> None:
     """Write the words back to back, where each one ends, and how many the texts have so far."""
     written = words = last_character = ends[0] = 0
     for text in range(len(offsets) - 1):
@@ -70,7 +68,7 @@ def _scan(
         while at < end:
             byte = data[np.uint64(at)]
             if byte < 0x80 and state <= _IN_WORD:  # With no branch on where words end, which no CPU predicts.
-                is_letter = np.int64(kinds[byte])
+                is_letter = signed(kinds[byte])
                 out[np.uint64(written)], ends[np.uint64(words + 1)] = byte, written
                 written, words, state, at = (
                     written + is_letter,
@@ -79,7 +77,7 @@ def _scan(
                     at + 1,
                 )
                 continue
-            point, length = decode(data, at) if byte >= 0x80 else (np.int64(byte), 1)
+            point, length = decode(data, at) if byte >= 0x80 else (signed(byte), 1)
             kind = kinds[point] if in_pairs or kinds[point] != UNSPACED else LETTER
             after = _state_after(state, kind)
             is_next_pair = state == _AFTER_TWO and kind == UNSPACED
