@@ -12,7 +12,6 @@ from pyspark import TaskContext
 from pyspark.sql import Column, DataFrame, Observation, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
-from pyspark.sql.pandas.types import to_arrow_schema
 
 from tfidf_spark.errors import InputError, input_errors_unwrapped
 from tfidf_spark.kernels.arrays import rebatch
@@ -58,12 +57,11 @@ class TableWriter:
             return self.write(name, lists, empty=F.count_if(F.size("indices") == 0), weights=F.sum(F.size("indices")))
         tallies = schema_of(rows=T.LongType(), empty=T.LongType(), weights=T.LongType())
         folder.mkdir(parents=True)
-        pq.write_table(to_arrow_schema(schema).empty_table(), blank := folder / "part-empty.parquet")
         with input_errors_unwrapped():
             written = map_tables(packed, lambda batches: [_write_part(batches, folder)], tallies).collect()
         self.tallies[name] = {key: sum(row[key] for row in written) for key in tallies.names}
-        if self.tallies[name]["rows"]:
-            blank.unlink()
+        if not self.tallies[name]["rows"]:  # Even so, one file must hold the schema.
+            packed.sparkSession.createDataFrame([], schema).write.mode("append").parquet(f"{self.uri}/{name}")
         return self._read_back(name, packed.sparkSession, schema)
 
     def _read_back(self, name: str, spark: SparkSession, schema: T.StructType) -> DataFrame:

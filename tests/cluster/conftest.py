@@ -83,7 +83,7 @@ class Cluster:
         return self.started[-1]
 
     def submit(self, *arguments, spark=()):
-        """Start the documented spark-submit line. Its log can be read from `stderr`."""
+        """Start the documented spark-submit line. Its log can be read from `stdout`."""
         settings = {
             "spark.pyspark.driver.python": sys.executable,
             "spark.executor.cores": 1,
@@ -103,14 +103,14 @@ class Cluster:
         command += [part for key, value in settings.items() for part in ("--conf", f"{key}={value}")]
         return self._popen(
             [*command, ROOT / "jobs/run_tfidf.py", *arguments],
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
             text=True,
         )
 
     def run(self, *arguments, **options):
         job = self.submit(*arguments, **options)
-        log = job.communicate(timeout=1800)[1]
+        log = job.communicate(timeout=1800)[0]
         assert job.returncode == 0, log
 
     def executors(self):

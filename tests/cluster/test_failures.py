@@ -49,7 +49,7 @@ def kill_an_executor_at_work(cluster):
 
 def test_an_executor_killed_in_each_stage_changes_no_row(cluster, undisturbed, tmp_path):
     job, log = cluster.submit(undisturbed / "in", tmp_path / "out", *OPTIONS, "--verbose"), []
-    for line in job.stderr:
+    for line in job.stdout:
         log.append(line)
         if line[20:].startswith(STAGES):
             kill_an_executor_at_work(cluster)
@@ -69,7 +69,7 @@ def test_a_driver_killed_while_overwriting_leaves_the_old_output_whole(cluster, 
         (undisturbed / "in", undisturbed / "out", "--top-k", 1, "--overwrite"),
     )
     job = cluster.submit(*call)
-    next(line for line in job.stderr if "searching for" in line)
+    next(line for line in job.stdout if "searching for" in line)
     kill_tree(job)
     job.communicate()
     assert snapshot(undisturbed / "out") == before

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import ROOT, SAMPLE, pairs_in
+from tests import brute
+from tests.support import ROOT, SAMPLE, pairs_in, vectors_in
 from tfidf_spark.cli import COMMAND_OPTIONS, build_parser, given_options, main, read_config
 from tfidf_spark.manifest import settings_to_store
 from tfidf_spark.settings import OPTIONS, Settings, flag
@@ -90,10 +91,14 @@ def test_the_command_and_spark_submit_give_the_same_rows_quietly(tmp_path):
     submit = ["spark-submit", "--properties-file", "conf/spark-local.conf", "jobs/run_tfidf.py"]
     submitted = start(*submit, SAMPLE, tmp_path / "submitted")
     assert (own.returncode, submitted.returncode) == (0, 0), own.stderr + submitted.stderr
-    assert re.match(r"documents +20\nempty documents +0\nterms +\d+\npairs +200\nseconds +[\d.]+\noutput ", own.stdout)
+    assert re.match(r"documents +20\nempty documents +0\nterms +\d+\npairs +\d+\nseconds +[\d.]+\noutput ", own.stdout)
     assert all(re.match(r"[\d-]+ [\d:]+ [a-z]", line) for line in own.stderr.splitlines())
     assert "INFO" not in submitted.stderr
-    assert pairs_in(tmp_path / "own") == pairs_in(tmp_path / "submitted")
+    assert (
+        pairs_in(tmp_path / "own")
+        == pairs_in(tmp_path / "submitted")
+        == brute.pairs(vectors_in(tmp_path / "own/vectors"))
+    )
 
     missing = start(sys.executable, "-m", "tfidf_spark", "run", tmp_path / "none", tmp_path / "out")
     assert (missing.returncode, missing.stdout) == (2, "")

@@ -61,6 +61,13 @@ def test_a_replaced_document_takes_all_its_old_parts_with_it(run):
     assert rows(second / "vectors", "id") == [("1#1",), ("2#1",)]
 
 
+def test_every_document_can_be_removed(run, tmp_path):
+    (tmp_path / "gone.csv").write_text("id\n" + "".join(f"{key}\n" for (key,) in rows(FORMAT_1 / "vectors", "id")))
+    (tmp_path / "batch.csv").write_text("id,text,year\n")
+    output, _ = run(tmp_path / "batch.csv", extend=FORMAT_1, remove=tmp_path / "gone.csv")
+    assert rows(output / "vectors", "id") == pairs_in(output) == rows(output / "clusters") == []
+
+
 def test_format_1_opens_whole_and_takes_an_empty_batch(run, tmp_path):
     (tmp_path / "empty").mkdir()
     output, manifest = run(tmp_path / "empty", extend=FORMAT_1)

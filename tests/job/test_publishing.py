@@ -41,7 +41,7 @@ class Mortal(LocalStorage):
         if not self.copies:
             self._spend()
             return super().move(source, target)
-        for file in list(self.files(source)) if Path(source).is_dir() else [self.status(source)]:
+        for file in list(self.files(source))[::-1] if Path(source).is_dir() else [self.status(source)]:
             self.write(target + file.path.removeprefix(source), self.read(file.path))
             self.delete(file.path)
         return self.delete(source)

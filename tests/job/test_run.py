@@ -1,6 +1,8 @@
 """Whole runs, read back with no Spark."""
 
 import json
+from datetime import UTC, date, datetime
+from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -53,6 +55,16 @@ def test_a_partitioned_corpus_gives_the_documented_tables(run, tmp_path):
     assert {"counts", "vocabulary", "vectors", "pairs", "total"} <= stored["seconds"].keys()
     assert (output / "_SUCCESS").exists()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in", output.name]
+
+
+def test_ids_and_kept_columns_keep_their_types(run, tmp_path):
+    days, price = [date(2024, 1, 1), date(2024, 1, 2)], Decimal("1.50")
+    moment = datetime(2024, 1, 1, 5, tzinfo=UTC)
+    columns = {"seen at": [moment, None], "price": [price, price], "tags": [{"all": [1]}, None]}
+    source = write_parquet(tmp_path / "in.parquet", ["oak", "oak"], days, **columns)
+    output, _ = run(source, keep_column=list(columns), weighting="counts")
+    assert rows(output / "vectors", "id", *columns) == list(zip(days, *columns.values(), strict=True))
+    assert rows(output / "pairs", "id", "neighbor_id", "neighbor_price") == [(*days, price), (*days[::-1], price)]
 
 
 def test_a_run_with_no_pair_succeeds_and_says_why(run):

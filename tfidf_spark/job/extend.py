@@ -7,7 +7,7 @@ from pyspark.sql import types as T
 from tfidf_spark.errors import InputError
 from tfidf_spark.job.context import Job
 from tfidf_spark.reading.corpus import read_ids
-from tfidf_spark.stages.frames import column, cores_of, keep, pieces
+from tfidf_spark.stages.frames import column, cores_of, keep, keep_for_join, pieces
 from tfidf_spark.stages.increments import Change, among, merged_pairs, new_pairs, updated_links, without
 from tfidf_spark.stages.packing import PACKED_VECTOR, Packed, pack_vectors, with_types
 from tfidf_spark.stages.vocabulary import Vocabulary
@@ -31,7 +31,7 @@ def find_change(job: Job, vectors: DataFrame) -> Change:
         if unknown := without(removed, old.select(F.col("source").alias("id"))).count():
             job.notes.append(f"{unknown:,} of the ids to remove are not in the earlier run.")
         named = named.union(removed)
-    gone = keep(among(old, named, "source").select("id"))
+    gone = keep_for_join(among(old, named, "source").select("id"), job.settings.task_memory)
     job.counts["added"], job.counts["replaced_or_removed"] = added.count(), gone.count()
     return Change(added, gone)
 

@@ -30,6 +30,9 @@ JOB_CONF = {
     # Spark 3 caps an Arrow batch by rows alone, so there long documents need a low cap.
     "spark.sql.execution.arrow.maxRecordsPerBatch": "1000" if _IS_SPARK_3 else "10000",
     "spark.sql.execution.arrow.maxBytesPerBatch": str(16 << 20),
+    # Spark cannot foresee how many rows a kernel gives, so it may broadcast only what it has measured.
+    "spark.sql.autoBroadcastJoinThreshold": "-1",
+    "spark.sql.adaptive.autoBroadcastJoinThreshold": "10m",
     "spark.sql.parquet.columnarReaderBatchSize": "512",
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
     "spark.python.sql.dataFrameDebugging.enabled": "false",

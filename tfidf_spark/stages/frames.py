@@ -41,6 +41,12 @@ def keep(frame: DataFrame) -> DataFrame:
         return spark.read.schema(frame.schema).parquet(escape_glob(path))
 
 
+def keep_for_join(frame: DataFrame, task_memory: int) -> DataFrame:
+    """Keep a frame of short rows, such as ids, to be broadcast if it has few enough."""
+    kept = keep(frame)
+    return kept.hint("broadcast") if kept.count() <= task_memory // 2048 else kept
+
+
 def escape_glob(path: str) -> str:
     """A path that Spark will take literally."""
     return re.sub(r"([\\*?\[\]{}])", r"\\\1", path)

@@ -7,7 +7,7 @@ from pyspark.sql import functions as F
 
 from tfidf_spark.settings import Settings
 from tfidf_spark.stages.clusters import links
-from tfidf_spark.stages.frames import column, keep
+from tfidf_spark.stages.frames import column, keep, keep_for_join
 from tfidf_spark.stages.packing import Packed
 from tfidf_spark.stages.pairs import finish_pairs, for_search, ranked, top_k_pairs
 from tfidf_spark.stages.vocabulary import Vocabulary
@@ -46,9 +46,9 @@ def new_pairs(
     """
     standing = without(earlier, change.gone)
     is_last = F.col("rank") == (min(settings.top_k, 2**31 - 1) if isinstance(settings.top_k, int) else -1)
-    floors = standing.where(is_last).select("id", F.col("score").alias("floor"))
+    floors = keep_for_join(standing.where(is_last).select("id", F.col("score").alias("floor")), settings.task_memory)
     bereft = among(floors, among(standing, change.gone, "neighbor_id")).select("id")
-    afresh = keep(bereft.union(change.added.select("id")))
+    afresh = keep_for_join(bereft.union(change.added.select("id")), settings.task_memory)
 
     asking = Packed.of(keep(among(everyone.frame, afresh)))
     waiting = Packed.of(keep(without(everyone.frame, afresh).join(floors, "id", "left")))

@@ -107,7 +107,7 @@ def finish_pairs(
     for side, key, prefix in ((vectors, "id", ""), (others, "neighbor_id", "neighbor_")):
         if kept := [name for name in side.columns if name not in ("id", *VECTOR)]:
             renamed = side.select(F.col("id").alias(key), *(column(name).alias(prefix + name) for name in kept))
-            pairs, order = pairs.join(renamed, key, "inner"), [*order, *(prefix + name for name in kept)]
+            pairs, order = pairs.join(renamed, key, "left"), [*order, *(prefix + name for name in kept)]
     return pairs.select(*map(column, order))
 
 
