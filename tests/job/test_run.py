@@ -129,6 +129,13 @@ def test_a_null_id_names_its_file_and_leaves_nothing(run, tmp_path):
     assert list(tmp_path.iterdir()) == [source]
 
 
+def test_an_id_in_two_files_is_named(run, tmp_path):
+    for name in "ab":
+        write_parquet(tmp_path / f"in/{name}.parquet", ["oak"], [7])
+    with pytest.raises(InputError, match="repeated: 7"):
+        run(tmp_path / "in")
+
+
 def test_an_output_may_not_overlap_what_the_run_reads(run, tmp_path):
     source = write_parquet(tmp_path / "in/a.parquet", ["oak"])
     (tmp_path / "link").symlink_to(tmp_path / "in")

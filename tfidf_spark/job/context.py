@@ -1,6 +1,9 @@
 """A run in progress, and the steps that all commands share."""
 
 from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
@@ -34,6 +37,15 @@ class Job:
     dropped: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
 
+    @contextmanager
+    def checking_ids(self, corpora: list[Counts]) -> Iterator[None]:
+        """Look for repeated ids beside a stage that leaves cores idle."""
+        with ThreadPoolExecutor(1) as pool:
+            checks = [pool.submit(require_distinct_ids, counts.rows) for counts in corpora]
+            yield
+            for check in checks:
+                check.result()
+
     def read_and_count(self) -> list[Counts]:
         """The term counts of INPUT, and of OTHER if there is one."""
         found = []
@@ -42,7 +54,6 @@ class Job:
                 corpus = read_corpus(self.spark, source, settings)
             with self.progress.stage("counts", "counting terms"):
                 counts = count_terms(corpus.documents, self.analyzer, settings.task_memory)
-                require_distinct_ids(counts.rows)
                 if counts.null_texts:
                     corpus.check_null_texts()
             if not counts.documents and not settings.extend:

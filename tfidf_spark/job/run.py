@@ -19,7 +19,7 @@ from tfidf_spark.stages.vocabulary import Vocabulary, document_frequencies, fit_
 def run_stages(job: Job) -> Vocabulary:
     """corpus → counts → df by term → idf → join back to counts → vectors → top-k pairs."""
     counts = job.read_and_count()
-    with job.progress.stage("vocabulary", "aggregating df by term, and idf"):
+    with job.progress.stage("vocabulary", "aggregating df by term, and idf"), job.checking_ids(counts):
         frequencies = document_frequencies(counts)
         vocabulary = _idf(job, frequencies, counts)
         job.tables.write_model(vocabulary)

@@ -28,7 +28,7 @@ JOB_CONF = {
     "spark.app.name": "tfidf-spark",
     "spark.ui.showConsoleProgress": "false",
     # Spark 3 caps an Arrow batch by rows alone, so there long documents need a low cap.
-    "spark.sql.execution.arrow.maxRecordsPerBatch": "1000" if _IS_SPARK_3 else "10000",
+    "spark.sql.execution.arrow.maxRecordsPerBatch": "1000" if _IS_SPARK_3 else "50000",
     "spark.sql.execution.arrow.maxBytesPerBatch": str(16 << 20),
     # Spark cannot foresee how many rows a kernel gives, so it may broadcast only what it has measured.
     "spark.sql.autoBroadcastJoinThreshold": "-1",
@@ -42,15 +42,13 @@ JOB_CONF = {
 _JAVA_OPTIONS = (
     "-XX:+UseParallelGC",
     "-XX:-UsePerfData",
+    "-XX:+UseTransparentHugePages",
     "-XX:MetaspaceSize=512m",  # Loading Spark's classes would otherwise set off several full collections.
     # The optimising compiler takes a fifth of a short run's CPU. Keep it for the loops that stay hot.
     "-XX:Tier4InvocationThreshold=100000",
     "-XX:Tier4MinInvocationThreshold=20000",
     "-XX:Tier4CompileThreshold=200000",
     "-XX:Tier4BackEdgeThreshold=400000",
-    "-XX:FreqInlineSize=100",
-    "-XX:MaxInlineLevel=6",
-    "-XX:InlineSmallCode=1000",
     "-XX:+IgnoreUnrecognizedVMOptions",
 )
 
@@ -69,6 +67,8 @@ def _local_conf(settings: Settings) -> dict[str, str]:
         "spark.driver.memory": f"{max(heap >> 20, 1024)}m",
         "spark.driver.defaultJavaOptions": " ".join(_JAVA_OPTIONS),
         "spark.python.daemon.module": "tfidf_spark.job.daemon",
+        "spark.buffer.size": str(1 << 20),
+        "spark.shuffle.checksum.enabled": "false",
         "spark.ui.enabled": "false",
         "spark.sql.shuffle.partitions": str(4 * cores),
         "spark.sql.sources.parallelPartitionDiscovery.threshold": str(2**31 - 1),

@@ -12,7 +12,7 @@ from tfidf_spark.stages.words import word_vectors
 def words_stages(job: Job) -> Vocabulary:
     """corpus → counts → the words → their counts by context → vectors → top-k pairs."""
     settings, counts = job.settings, job.read_and_count()
-    with job.progress.stage("vocabulary", "counting each word's contexts"):
+    with job.progress.stage("vocabulary", "counting each word's contexts"), job.checking_ids(counts):
         of_documents = (
             replace(settings, weighting="counts", smoothing=None) if settings.weighting == "ppmi" else settings
         )
