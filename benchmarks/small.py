@@ -14,7 +14,7 @@ PEERS = {
     25_000: ["one machine"],
     50_000: ["one machine"],
 }
-PATIENCE = 120
+PATIENCE = 90
 
 
 def main() -> None:

@@ -90,7 +90,7 @@ def _bands(pairs: DataFrame, manifest: Manifest) -> list[dict[str, Any]]:
     bands, so_far = [], 0
     for row in sorted(rows, key=lambda row: row["band"], reverse=not is_distance):
         so_far += row["pairs"]
-        found = [examples[score] for score in dict.fromkeys((row["one"], row["another"]))]
+        found = [examples[score] for score in sorted({row["one"], row["another"]}, reverse=not is_distance)]
         limits = {"low": row["band"] * width, "high": (row["band"] + 1) * width}
         bands.append({**limits, "pairs": row["pairs"], "best": row["best"], "so_far": so_far, "examples": found})
     return bands

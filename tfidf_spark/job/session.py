@@ -119,7 +119,9 @@ def _submitted_context(settings: Settings) -> SparkContext:
     has_own_logging |= bool(jvm.Thread.currentThread().getContextClassLoader().getResource("log4j2.properties"))
     if not has_own_logging and not settings.verbose:
         conf.setIfMissing("spark.log.level", "FATAL")
-        # The setting alone takes effect only after the context has logged its start.
+        # The setting alone takes effect only after the context has logged its start. Spark sets up its
+        # logging on first use, which would undo the level, so have that happen now.
+        getattr(getattr(jvm.org.apache.spark.util, "Utils$"), "MODULE$").log()
         log4j = jvm.org.apache.logging.log4j
         log4j.core.config.Configurator.setRootLevel(log4j.Level.toLevel(conf.get("spark.log.level")))
     return SparkContext(conf=conf)
