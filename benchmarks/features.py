@@ -78,8 +78,7 @@ def _cases(paths: dict[str, Path]) -> list[tuple[str, dict[str, Any]]]:
 def main() -> None:
     with tempfile.TemporaryDirectory() as name, job_session(Settings()) as spark:
         paths = _inputs(
-            sampled(sys.argv[1], int(sys.argv[2]) if sys.argv[2:] else 50_000).select(["id", "text"]),
-            Path(name),
+            sampled(sys.argv[1], int(sys.argv[2]) if sys.argv[2:] else 50_000).select(["id", "text"]), Path(name)
         )
         logging.disable(logging.INFO)
         for source, options in _cases(paths):

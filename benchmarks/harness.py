@@ -33,10 +33,7 @@ def measure(*command: object, timeout: float | None = None) -> Measured:
                 break
             with suppress(psutil.Error):
                 if tick % 20 == 0:
-                    family = [
-                        psutil.Process(process.pid),
-                        *psutil.Process(process.pid).children(recursive=True),
-                    ]
+                    family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
                     peak = max(peak, sum(each.memory_info().rss for each in family))
                 if timeout and time.perf_counter() - started > timeout:
                     for each in family:

@@ -21,10 +21,7 @@ def main() -> None:
     texts = corpus["text"].fill_null("").to_pylist()
     if options.join_by:
         texts = list(
-            map(
-                " ".join,
-                corpus.group_by(options.join_by).aggregate([("text", "list")])["text_list"].to_pylist(),
-            )
+            map(" ".join, corpus.group_by(options.join_by).aggregate([("text", "list")])["text_list"].to_pylist())
         )
     vectors = peer.vectorize(texts, options.analyzer)[0]
     vectors = vectors[np.diff(vectors.indptr) > 0][:, np.argsort(-np.bincount(vectors.indices), kind="stable")]

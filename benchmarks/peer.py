@@ -112,8 +112,7 @@ def main() -> None:
         is_pair = (found.row != found.col) & (found.data > 0)
         ids = [corpus["id"].take(side[is_pair]) for side in (found.row, found.col)]
         pq.write_table(
-            pa.table([*ids, found.data[is_pair]], ["id", "neighbor_id", "score"]),
-            options.output / "pairs.parquet",
+            pa.table([*ids, found.data[is_pair]], ["id", "neighbor_id", "score"]), options.output / "pairs.parquet"
         )
 
 

@@ -64,11 +64,7 @@ def matching(folder: str, side: str) -> Callable[[Run, Path], float]:
 
 def xquad(run: Run, data: Path) -> list[float]:
     """For each language, the share of questions whose best paragraph is their own."""
-    queries, gold, shares = (
-        data / "xquad/queries.parquet",
-        {row[:2] for row in _judged(data / "xquad/qrels.csv")},
-        [],
-    )
+    queries, gold, shares = (data / "xquad/queries.parquet", {row[:2] for row in _judged(data / "xquad/qrels.csv")}, [])
     for each in pq.read_table(queries).group_by("lang").aggregate([("id", "list")]).to_pylist():
         where = f"lang = '{each['lang']}'"
         pairs = run(queries, where=where, against=data / "xquad/docs.parquet", against_where=where, top_k=1)
@@ -90,12 +86,7 @@ def main() -> None:
         def runner(recipe: dict[str, Any]) -> Run:
             def run(source: Path, **options: Any) -> list[dict[str, Any]]:
                 execute(
-                    "documents",
-                    run_stages,
-                    str(source),
-                    f"{name}/out",
-                    recipe | options | {"overwrite": True},
-                    spark,
+                    "documents", run_stages, str(source), f"{name}/out", recipe | options | {"overwrite": True}, spark
                 )
                 return list(pq.read_table(f"{name}/out/pairs").to_pylist())
 

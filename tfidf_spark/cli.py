@@ -17,12 +17,7 @@ from tfidf_spark.errors import InputError, printable
 from tfidf_spark.settings import OPTIONS, RUNS, WORDS, checked, flag, options_in, require_known
 from tfidf_spark.storage import read_utf8, without_secrets
 
-_NOT_FOR_WORDS = [
-    *options_in(RUNS),
-    "keep_column",
-    "within",
-    *(name for name in OPTIONS if name.startswith("against")),
-]
+_NOT_FOR_WORDS = [*options_in(RUNS), "keep_column", "within", *(name for name in OPTIONS if name.startswith("against"))]
 COMMAND_OPTIONS = {
     "run": [name for name in OPTIONS if name not in options_in(WORDS)],
     "words": [name for name in OPTIONS if name not in _NOT_FOR_WORDS],

@@ -8,6 +8,11 @@ MARKER = "tfidf_spark.errors.InputError: "
 """What precedes the message in a worker's traceback. SQL expressions that raise use it too."""
 
 _MESSAGE = re.compile(re.escape(MARKER) + r"(.*?)(?: SQLSTATE: \w+)?$", re.MULTILINE)
+_SPARK_COMPLAINTS = {
+    r"The value .*? cannot be cast to \S+": "Compare as text in --where, or use try_cast there.",
+    r"\S+ is not a Parquet file": "Mend or remove it.",
+    r"(?m)file \S+ (Column: |Data type mismatches).*?(?= SQLSTATE|$)": "Give the column one type in all files.",
+}
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -37,10 +42,16 @@ def listed(names: Iterable[object], most: int = 30) -> str:
 
 @contextmanager
 def input_errors_unwrapped() -> Iterator[None]:
-    """Raise an executor's InputError as itself, not as the Spark exception that carried it."""
+    """Raise an executor's InputError as itself, not as the Spark exception that carried it.
+
+    So too with those of Spark's own errors that are surely about the input.
+    """
     try:
         yield
     except Exception as error:
         if not isinstance(error, InputError) and (found := _MESSAGE.search(str(error))):
             raise InputError(found[1]) from None
+        for complaint, remedy in _SPARK_COMPLAINTS.items():
+            if not isinstance(error, InputError) and (found := re.search(complaint, str(error))):
+                raise InputError(f"{found[0].rstrip(',.')}. {remedy}") from None
         raise

@@ -38,7 +38,7 @@ class Staging:
     """One run's folder. As a context, it checks the target first and cleans up last."""
 
     def __init__(self, storage: Storage, target: str, overwrite: bool, command: str = "") -> None:
-        self.storage, self.target = storage, target
+        self.storage, self.target = storage, (target := storage.real(target))
         self._overwrite, self._command = overwrite, command
         parent, _, name = target.rpartition("/")
         if not name or parent.endswith(":/") or (isinstance(storage, LocalStorage) and os.path.ismount(target)):
@@ -85,19 +85,23 @@ class Staging:
 
     def _swap(self, run: str) -> None:
         storage, staged = self.storage, f"{run}/output"
-        if not storage.status(f"{run}/CLEARED"):
+        is_staged = any(storage.files(staged))
+        # A finished output may have been put back by hand since a run died here. It must not be mixed with.
+        if not storage.status(f"{run}/CLEARED") or (is_staged and storage.status(f"{self.target}/{SUCCESS}")):
+            self._require_only_own_files()
+            storage.delete(f"{run}/CLEARED")
             storage.delete(f"{self.target}/{SUCCESS}")
             if storage.status(self.target):
-                self._require_only_own_files()
                 storage.move(self.target, f"{run}/old/{uuid.uuid4().hex}")
             storage.write(f"{run}/CLEARED")
-        if not storage.status(self.target):
+        if is_staged and not storage.status(self.target):
             storage.move(staged, self.target)
         for file in list(storage.files(staged)):  # What is left of a copy that stopped halfway.
             place = self.target + file.path.removeprefix(staged)
             storage.delete(place)
             storage.move(file.path, place)
-        storage.write(f"{self.target}/{SUCCESS}")
+        if storage.status(self.target):
+            storage.write(f"{self.target}/{SUCCESS}")
         storage.delete(f"{run}/SWAP")
 
     def _require_replaceable(self, may_replace: bool) -> None:
@@ -144,13 +148,13 @@ class Staging:
         if self.storage.status(f"{run}/SWAP"):
             command = self.storage.read(f"{run}/SWAP").decode()
             self._swap(run)
-        with suppress(OSError):  # Its executors may still be writing; then a later run removes the rest.
-            self._remove(run)
+        self._remove(run)
         return command
 
     def _remove(self, run: str) -> None:
         self.storage.delete(f"{run}/OWNER")  # First, so that a run that is alive after all cannot publish.
-        self.storage.delete(run)
+        with suppress(OSError):  # Its tasks may still be writing; then a later run removes the rest.
+            self.storage.delete(run)
 
     def _is_alive(self, run: str) -> bool:
         if not (beat := self._owner_file(run)):

@@ -134,28 +134,16 @@ class Settings:
         alters_ppmi = self.tf or self.idf
         return [
             (not self.text_column, "--text-column needs at least one column."),
-            (
-                is_distance and self.min_score is not None,
-                f"{self.measure} is a distance. Use --max-distance.",
-            ),
-            (
-                not is_distance and self.max_distance is not None,
-                f"{self.measure} is a similarity. Use --min-score.",
-            ),
+            (is_distance and self.min_score is not None, f"{self.measure} is a distance. Use --max-distance."),
+            (not is_distance and self.max_distance is not None, f"{self.measure} is a similarity. Use --min-score."),
             (self.top_k == "all" and not has_threshold, f"--top-k all needs a threshold. Add {threshold}."),
             (self.clusters and not has_threshold, f"--clusters needs a threshold. Add {threshold}."),
             (self.top_k == 0 and self.explain, "--explain needs pairs, and --top-k 0 asks for none."),
             (self.against and self.clusters, "--against does not combine with --clusters. Drop one."),
             (self.against and self.unique_pairs, "--against does not combine with --unique-pairs. Drop one."),
-            (
-                describes_other and not self.against,
-                "The --against-… options describe OTHER. Add --against OTHER.",
-            ),
+            (describes_other and not self.against, "The --against-… options describe OTHER. Add --against OTHER."),
             (self.model and self.extend, "--extend uses its run's model already. Drop --model."),
-            (
-                self.remove and not self.extend,
-                "--remove takes documents out of a run. Add --extend PREVIOUS.",
-            ),
+            (self.remove and not self.extend, "--remove takes documents out of a run. Add --extend PREVIOUS."),
             (self.weighting == "ppmi" and alters_ppmi, "--weighting ppmi has no tf or idf to alter."),
             (self.weighting != "ppmi" and self.smoothing is not None, "--smoothing needs --weighting ppmi."),
             (

@@ -73,6 +73,10 @@ class Storage(ABC):
     @abstractmethod
     def delete_if_empty(self, path: str) -> None: ...
 
+    def real(self, path: str) -> str:
+        """The path with its links followed."""
+        return path
+
     def files(self, path: str) -> Iterator[Entry]:
         """Every file below a folder."""
         for entry in self.children(path):
@@ -84,6 +88,9 @@ class LocalStorage(Storage):
 
     def uri(self, path: str) -> str:
         return f"file:{path}"
+
+    def real(self, path: str) -> str:
+        return os.path.realpath(path)
 
     def status(self, path: str) -> Entry | None:
         try:
@@ -197,7 +204,9 @@ def locate(location: str | os.PathLike[str], spark: "SparkSession | None" = None
             return HadoopStorage(system, classic._jvm), system.makeQualified(hadoop_path(location)).toString()
     if _SCHEME.match(location) and not location.startswith("file:"):
         raise InputError(f"{without_secrets(location)} needs a Spark session with a JVM. Use a local path.")
-    return LocalStorage(), os.path.realpath(Path(re.sub("^file:(//(localhost)?)?", "", location)).expanduser())
+    # A link keeps its own name, which may be all that tells its format.
+    path = Path(re.sub("^file:(//(localhost)?)?", "", location)).expanduser()
+    return LocalStorage(), str(path.parent.resolve() / path.name if path.name != ".." else path.resolve())
 
 
 def read_utf8(path: str) -> str:
@@ -212,5 +221,5 @@ def read_utf8(path: str) -> str:
 
 def without_secrets(text: str) -> str:
     """Text with the passwords and query strings of its URIs blanked out."""
-    text = re.sub(r"(?<=://)[^\s/:@]*:\S*@", "***@", text)
+    text = re.sub(r"(?<=://)[^\s/:@]*:\S*@|(?<=:thin:)\S+@", "***@", text)
     return re.sub(r"(\b[a-zA-Z][a-zA-Z0-9+.-]+:/[^\s?;]*[?;])\S*=\S*", r"\1***", text)

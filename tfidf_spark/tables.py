@@ -116,15 +116,7 @@ class StoredRun:
         return reader.parquet(escape_glob(self.storage.uri(f"{self.path}/{name}")))
 
     def vocabulary(self) -> Vocabulary:
-        facts, pruned = (
-            self.manifest.model,
-            self.table("pruned") if "pruned" in self.manifest.tables else None,
-        )
+        facts, pruned = (self.manifest.model, self.table("pruned") if "pruned" in self.manifest.tables else None)
         return Vocabulary(
-            self.table("vocabulary"),
-            pruned,
-            facts.terms,
-            facts.term_bytes,
-            facts.documents,
-            facts.mean_length,
+            self.table("vocabulary"), pruned, facts.terms, facts.term_bytes, facts.documents, facts.mean_length
         )

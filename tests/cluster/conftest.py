@@ -39,18 +39,12 @@ class Cluster:
             "SPARK_HOME": str(SPARK_HOME),
             "SPARK_LOCAL_IP": "127.0.0.1",
         }
-        self.environment |= {
-            "SPARK_SCALA_VERSION": "2.13",
-            "SPARK_MASTER_OPTS": "-Dspark.master.rest.enabled=false",
-        }
+        self.environment |= {"SPARK_SCALA_VERSION": "2.13", "SPARK_MASTER_OPTS": "-Dspark.master.rest.enabled=false"}
         self.environment |= {name: os.environ[name] for name in ["JAVA_HOME"] if name in os.environ}
 
     def start(self):
         assert subprocess.run(
-            ["python3", "-c", "import tfidf_spark"],
-            env=self.environment,
-            cwd=self.folder,
-            capture_output=True,
+            ["python3", "-c", "import tfidf_spark"], env=self.environment, cwd=self.folder, capture_output=True
         ).returncode
         self._daemon("master.Master", "--port", self.port)
         while True:

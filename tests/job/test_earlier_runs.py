@@ -32,8 +32,7 @@ def test_a_model_keeps_its_weights_drops_what_it_pruned_and_appends_what_is_new(
 def test_an_increment_equals_brute_force(run, tmp_path, options, threshold):
     texts, shops = made_up_texts(130, seed=5), {key: "ab"[key % 2] for key in range(200)}
     first, _ = run(
-        write_parquet(tmp_path / "first.parquet", texts[:100], shop=[shops[key] for key in range(1, 101)]),
-        **options,
+        write_parquet(tmp_path / "first.parquet", texts[:100], shop=[shops[key] for key in range(1, 101)]), **options
     )
     before = snapshot(first)
     (tmp_path / "gone.txt").write_text("".join(f"{key}\n" for key in [*range(1, 12), 999]))

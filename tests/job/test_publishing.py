@@ -113,6 +113,17 @@ def test_a_first_run_cut_off_in_the_swap_can_be_repeated_but_not_replaced_by_ano
     assert (snapshot(tmp_path / "same"), snapshot(tmp_path / "other")) == (whole("again"), whole("new"))
 
 
+def test_an_output_put_back_by_hand_is_not_mixed_with_a_dead_runs(tmp_path, monkeypatch):
+    publish(tmp_path / "backup", "old")
+    for changes in range(2, 12):
+        publish(target := tmp_path / str(changes), "old")
+        die_after(changes, target, False, monkeypatch)
+        shutil.rmtree(target, ignore_errors=True)
+        shutil.copytree(tmp_path / "backup", target)
+        with Staging(LocalStorage(), str(target), overwrite=True):
+            assert snapshot(target) in (whole("old"), whole("new"))
+
+
 def test_runs_at_once_never_mix_and_the_last_swap_wins(tmp_path):
     target = tmp_path / "out"
     with Staging(LocalStorage(), str(target), False) as slow:

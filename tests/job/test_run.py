@@ -136,6 +136,16 @@ def test_an_id_in_two_files_is_named(run, tmp_path):
         run(tmp_path / "in")
 
 
+def test_what_spark_finds_wrong_with_a_later_file_is_an_input_error(run, tmp_path):
+    write_parquet(tmp_path / "in/a.parquet", ["oak"], [1])
+    write_parquet(tmp_path / "in/b.parquet", ["elm"], ["two"])
+    with pytest.raises(InputError, match=r"b\.parquet.*one type in all files"):
+        run(tmp_path / "in")
+    (tmp_path / "in/b.parquet").write_text("cut off in the middle of a copy")
+    with pytest.raises(InputError, match=r"b\.parquet is not a Parquet file"):
+        run(tmp_path / "in")
+
+
 def test_an_output_may_not_overlap_what_the_run_reads(run, tmp_path):
     source = write_parquet(tmp_path / "in/a.parquet", ["oak"])
     (tmp_path / "link").symlink_to(tmp_path / "in")

@@ -70,13 +70,7 @@ def test_users_text_stays_text_in_the_report_and_the_terminal(run, ask, tmp_path
     texts = [MARKUP + " oak", MARKUP + " elm", "fir"]
     source = write_parquet(tmp_path / "<b>.parquet", texts, [MARKUP, "b", "c"], title=texts)
     output, _ = run(
-        source,
-        report=True,
-        clusters=True,
-        min_score=0.1,
-        keep_column="title",
-        token_pattern=r"\S+",
-        explain=9,
+        source, report=True, clusters=True, min_score=0.1, keep_column="title", token_pattern=r"\S+", explain=9
     )
 
     page, tags, texts = HTMLParser(), set(), []

@@ -180,8 +180,7 @@ def test_copies_and_templates_leave_few_rows_to_sweep(measure, own_weight):
 
 
 @pytest.mark.parametrize(
-    ("measure", "value"),
-    [("cosine", 2 / 3), ("jaccard", 1 / 3), ("dice", 2 / 3), ("manhattan", 4), ("euclidean", 2)],
+    ("measure", "value"), [("cosine", 2 / 3), ("jaccard", 1 / 3), ("dice", 2 / 3), ("manhattan", 4), ("euclidean", 2)]
 )
 def test_each_measure_on_a_pair_worked_by_hand(measure, value):
     found = searched({1: {0: 1, 2: 2, 3: 1}, 2: {0: 2, 1: 1, 2: 1}}, 1, measure)

@@ -31,13 +31,7 @@ def read(spark, tmp_path):
 
 def test_a_tree_of_texts_counts_what_it_passes_over(read):
     found, corpus = read(
-        {
-            "a.txt": "oak",
-            "_posts/_b.md": "",
-            "c/d.TXT.gz": gzip.compress(b"elm"),
-            "e.png": "",
-            ".hidden.txt": "",
-        }
+        {"a.txt": "oak", "_posts/_b.md": "", "c/d.TXT.gz": gzip.compress(b"elm"), "e.png": "", ".hidden.txt": ""}
     )
     assert found == [("_posts/_b.md", ""), ("a.txt", "oak"), ("c/d.TXT.gz", "elm")]
     assert corpus.dropped == {"files passed over": 2}
@@ -49,18 +43,15 @@ def test_one_text_file_is_a_list_unless_it_is_split(read):
 
 
 def test_csv_files_with_columns_in_different_orders_and_a_glob(read):
-    files = {
-        "a.csv": "id,text\n007,oak\n,\n",
-        "b.tsv": "Text\tID\nelm\tNA\n",
-        "README.md": "About",
-        "empty.csv": "",
-    }
+    files = {"a.csv": "id,text\n007,oak\n,\n", "b.tsv": "Text\tID\nelm\tNA\n", "README.md": "About", "empty.csv": ""}
     found, corpus = read(files)
-    assert (found, corpus.dropped) == (
-        [("007", "oak"), ("NA", "elm")],
-        {"empty records": 1, "files passed over": 1},
-    )
+    assert (found, corpus.dropped) == ([("007", "oak"), ("NA", "elm")], {"empty records": 1, "files passed over": 1})
     assert read({}, "*.tsv")[0] == [("NA", "elm")]
+
+
+def test_a_link_has_the_format_of_its_own_name(read, tmp_path):
+    (tmp_path / "corpus.csv").symlink_to(tmp_path / "blobs/3f9a")
+    assert read({"blobs/3f9a": "id,text\n1,oak"}, "corpus.csv")[0] == [("1", "oak")]
 
 
 def test_json_keeps_types_that_a_column_agrees_on(read):

@@ -36,17 +36,7 @@ def values(*given, **options):
         ' Text , ID\n"a, ""b""\nc", 007\ncafé, NA\n',
         'id,text\n007,"a, ""b""\nc"\nid,text\nNA,café,,\n',
     ],
-    ids=[
-        "clean",
-        "bom",
-        "line ends",
-        "semicolons",
-        "tabs",
-        "title",
-        "empty rows",
-        "order and spaces",
-        "two joined",
-    ],
+    ids=["clean", "bom", "line ends", "semicolons", "tabs", "title", "empty rows", "order and spaces", "two joined"],
 )
 def test_one_table_saved_in_many_ways(content):
     assert values(content) == BOTH

@@ -34,8 +34,7 @@ def test_documents_are_found_by_loose_and_dotted_names(spark):
 
 
 @pytest.mark.parametrize(
-    ("how", "parts"),
-    [("paragraph", ["a b\nc", "d"]), ("line", ["a b", "c", "d"]), ("words:3", ["a b c", "d"])],
+    ("how", "parts"), [("paragraph", ["a b\nc", "d"]), ("line", ["a b", "c", "d"]), ("words:3", ["a b c", "d"])]
 )
 def test_split_parts_have_ids_that_lead_back(spark, docs, how, parts):
     rows = [*((f"1#{number}", part) for number, part in enumerate(parts, 1)), ("2#1", None)]

@@ -21,7 +21,7 @@ from tfidf_spark.reading.sources import find_source
 from tfidf_spark.settings import PAIRS, SPARK, TERMS, WEIGHTS, Settings, options_in
 from tfidf_spark.stages.frames import SCRATCH_DIR
 from tfidf_spark.stages.vocabulary import Vocabulary
-from tfidf_spark.storage import LocalStorage, locate, without_secrets
+from tfidf_spark.storage import LocalStorage, Storage, locate, without_secrets
 from tfidf_spark.tables import StoredRun, TableWriter, model_facts
 
 _OF_MODEL = options_in(TERMS, WEIGHTS)
@@ -33,12 +33,7 @@ Stages = Callable[[Job], Vocabulary]
 
 
 def execute(
-    kind: str,
-    stages: Stages,
-    location: str,
-    output: str,
-    given: Mapping[str, Any],
-    spark: SparkSession | None = None,
+    kind: str, stages: Stages, location: str, output: str, given: Mapping[str, Any], spark: SparkSession | None = None
 ) -> Manifest:
     """Run a command's stages and publish what they wrote. With no session given, it makes its own."""
     # Bad options are refused before Spark starts, as far as they do not depend on an earlier run.
@@ -53,11 +48,12 @@ def execute(
         sources = [find_source(spark, each, settings) for each in filter(None, (location, settings.against))]
         storage, target = locate(output, spark)
         used = [path for source in sources for path in source.roots] + ([previous.path] if previous else [])
-        _require_apart(target, used)
+        _require_apart(storage, target, used)
 
         stored = settings_to_store(settings)
         command = hashlib.sha256(json.dumps([kind, without_secrets(location), stored]).encode()).hexdigest()
         staging = stack.enter_context(Staging(storage, target, settings.overwrite, command))
+        stack.callback(spark.sparkContext.cancelAllJobs)  # After a failure, before their folder is removed.
         if not spark.conf.get(SCRATCH_DIR, None) and not is_on_one_machine(spark):  # Executors can be lost.
             spark.conf.set(SCRATCH_DIR, storage.uri(staging.scratch))
             stack.callback(spark.conf.unset, SCRATCH_DIR)
@@ -104,8 +100,9 @@ def _inherited(given: Mapping[str, Any], previous: StoredRun | None) -> Mapping[
     return defaults | previous.manifest.impose(_OF_RUN, given)
 
 
-def _require_apart(target: str, used: list[str]) -> None:
-    for path in used:
+def _require_apart(storage: Storage, target: str, used: list[str]) -> None:
+    target = storage.real(target)
+    for path in map(storage.real, used):
         if f"{path}/".startswith(f"{target}/") or f"{target}/".startswith(f"{path}/"):
             raise InputError(
                 f"OUTPUT {without_secrets(target)} overlaps {without_secrets(path)}, which this run reads. "

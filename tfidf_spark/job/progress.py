@@ -59,11 +59,7 @@ class Progress(logging.Handler):
     def stage(self, name: str, about: str) -> Iterator[None]:
         """Run a stage under this name."""
         logger.info(about, extra={"has_bar": True})
-        started, bar, has_ended = (
-            time.perf_counter(),
-            self._bars.add_task(about, total=None),
-            threading.Event(),
-        )
+        started, bar, has_ended = (time.perf_counter(), self._bars.add_task(about, total=None), threading.Event())
         if self.spark:
             self.spark.sparkContext.setJobDescription(f"tfidf-spark: {about}")
         follower = threading.Thread(target=self._follow, args=(bar, has_ended), daemon=True)
@@ -82,8 +78,5 @@ class Progress(logging.Handler):
             tracker = self.spark.sparkContext.statusTracker()
             if running := list(filter(None, map(tracker.getStageInfo, tracker.getActiveStageIds()))):
                 # Half a task more, so that the bar does not end before its stage does.
-                done, tasks = (
-                    sum(each.numCompletedTasks for each in running),
-                    sum(each.numTasks for each in running),
-                )
+                done, tasks = (sum(each.numCompletedTasks for each in running), sum(each.numTasks for each in running))
                 self._bars.update(bar, completed=done + 0.5, total=tasks + 1)

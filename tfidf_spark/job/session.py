@@ -34,6 +34,8 @@ JOB_CONF = {
     "spark.sql.autoBroadcastJoinThreshold": "-1",
     "spark.sql.adaptive.autoBroadcastJoinThreshold": "10m",
     "spark.sql.parquet.columnarReaderBatchSize": "512",
+    "spark.sql.ansi.enabled": "true",  # As in Spark 4: a cast in --where fails, where it would lose rows.
+    "spark.sql.legacy.parquet.nanosAsLong": "true",  # Else a pandas timestamp makes a whole file unreadable.
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
     "spark.python.sql.dataFrameDebugging.enabled": "false",
 }

@@ -16,10 +16,7 @@ def tally(job: Job, counts: list[Counts], vocabulary: Vocabulary) -> None:
     if "pairs" in tables:
         found["pairs"] = tables["pairs"]["rows"]
     if "clusters" in tables:
-        found |= {
-            "clusters": tables["clusters"]["groups"],
-            "clustered_documents": tables["clusters"]["grouped"],
-        }
+        found |= {"clusters": tables["clusters"]["groups"], "clustered_documents": tables["clusters"]["grouped"]}
     job.counts = found | job.counts | {"has_generated_ids": job.corpora[0].has_generated_ids}
 
     if job.settings.extend:

@@ -61,11 +61,7 @@ def read_delimited(text: TextIO, name: str, request: Request) -> Iterator[Item]:
 
 def _reader(lines: Iterable[str], delimiter: str, request: Request) -> Any:
     quoting: Any = csv.QUOTE_MINIMAL if request.quote else csv.QUOTE_NONE
-    dialect: dict[str, Any] = {
-        "delimiter": delimiter,
-        "quotechar": request.quote,
-        "escapechar": request.escape,
-    }
+    dialect: dict[str, Any] = {"delimiter": delimiter, "quotechar": request.quote, "escapechar": request.escape}
     return csv.reader(lines, **dialect, quoting=quoting, skipinitialspace=delimiter != " ", strict=True)
 
 

@@ -9,10 +9,16 @@ from typing import Any, TextIO
 
 from tfidf_spark.columns import find_name
 from tfidf_spark.errors import InputError
-from tfidf_spark.reading.records import ABSENT, Item, Malformed, Names, Record, Request, without_nul
-
-MOST_ARRAY_CHARACTERS = 256 << 20
-"""A JSON array is parsed whole. JSON Lines has no limit."""
+from tfidf_spark.reading.records import (
+    ABSENT,
+    MOST_WHOLE_CHARACTERS,
+    Item,
+    Malformed,
+    Names,
+    Record,
+    Request,
+    without_nul,
+)
 
 _SPACE = re.compile(r"\s*")
 
@@ -47,13 +53,13 @@ def read_json(text: TextIO, name: str, request: Request) -> Iterator[Item]:
 
 def _values(text: TextIO, name: str) -> Iterator[tuple[str, Any]]:
     """Each value and its position. A line that does not parse gives its error."""
-    lines = enumerate(iter(lambda: text.readline(MOST_ARRAY_CHARACTERS + 1), ""), 1)
+    lines = enumerate(iter(lambda: text.readline(MOST_WHOLE_CHARACTERS + 1), ""), 1)
     first = next(((number, line) for number, line in lines if line.strip()), None)
     if first is None:
         return
     start = without_nul(first[1], name).strip()
     if start.startswith("[") or start == "{":
-        yield from _whole_values("\n" * (first[0] - 1) + first[1] + text.read(MOST_ARRAY_CHARACTERS), name)
+        yield from _whole_values("\n" * (first[0] - 1) + first[1] + text.read(MOST_WHOLE_CHARACTERS), name)
         return
     for number, line in chain([first], lines):
         if not line.isspace():
@@ -65,8 +71,8 @@ def _values(text: TextIO, name: str) -> Iterator[tuple[str, Any]]:
 
 
 def _whole_values(content: str, name: str) -> Iterator[tuple[str, Any]]:
-    if len(content) > MOST_ARRAY_CHARACTERS:
-        raise InputError(f"{name} is a JSON array of over {MOST_ARRAY_CHARACTERS:,} characters. Save it as JSON Lines.")
+    if len(content) > MOST_WHOLE_CHARACTERS:
+        raise InputError(f"{name} is a JSON array of over {MOST_WHOLE_CHARACTERS:,} characters. Save it as JSON Lines.")
     at, number = 0, 0
     while (at := _SPACE.match(content, at).end()) < len(content):  # type: ignore[union-attr]
         try:

@@ -19,13 +19,7 @@ from tfidf_spark.reading.plain import read_plain
 from tfidf_spark.reading.records import ABSENT, Item, Malformed, Names, Record, Request, decoded
 from tfidf_spark.reading.sources import InputFile
 
-READERS = {
-    "csv": read_delimited,
-    "tsv": read_delimited,
-    "json": read_json,
-    "text": read_plain,
-    "lines": read_plain,
-}
+READERS = {"csv": read_delimited, "tsv": read_delimited, "json": read_json, "text": read_plain, "lines": read_plain}
 
 _BATCH_CHARACTERS = 4 << 20
 

@@ -10,6 +10,9 @@ from typing import IO, Any, NamedTuple, TextIO
 
 from tfidf_spark.errors import InputError
 
+MOST_WHOLE_CHARACTERS = 256 << 20
+"""The limit for what is read in one piece: a JSON array, or a text file as one document."""
+
 ABSENT: Any = object()
 """In place of a value: the record has no such column."""
 

@@ -87,9 +87,7 @@ def _table(spark: SparkSession, name: str) -> Source:
     except (AnalysisException, ParseException):
         raise InputError(f"There is no table {name!r}. Check its name and the session's catalog settings.") from None
     return Source(
-        name,
-        "table",
-        [locate(row[1], spark)[1] for row in described if row[0] == "Location" and "/" in row[1]],
+        name, "table", [locate(row[1], spark)[1] for row in described if row[0] == "Location" and "/" in row[1]]
     )
 
 

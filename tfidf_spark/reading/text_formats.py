@@ -19,16 +19,7 @@ from tfidf_spark.reading.parsing import Findings, is_plain_integer, parse_files,
 from tfidf_spark.reading.records import Request
 from tfidf_spark.reading.sources import InputFile, Source
 from tfidf_spark.settings import Settings
-from tfidf_spark.stages.frames import (
-    Batches,
-    column,
-    cores_of,
-    escape_glob,
-    keep,
-    map_tables,
-    pieces,
-    schema_of,
-)
+from tfidf_spark.stages.frames import Batches, column, cores_of, escape_glob, keep, map_tables, pieces, schema_of
 from tfidf_spark.storage import LocalStorage
 
 PLACE = "tfidf-spark place"
@@ -157,12 +148,7 @@ def _parsed(
 
 
 def _parse_fetched(
-    spark: SparkSession,
-    source: Source,
-    files: list[InputFile],
-    request: Request,
-    skips_bad: bool,
-    schema: T.StructType,
+    spark: SparkSession, source: Source, files: list[InputFile], request: Request, skips_bad: bool, schema: T.StructType
 ) -> DataFrame:
     """Files on other file systems come through Spark, which has their credentials, each in one piece."""
     if refused := [

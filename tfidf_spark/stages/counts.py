@@ -114,14 +114,7 @@ def _packed_batch(rows: pa.Table, counts: Matrix, terms: pa.Array) -> pa.Table:
     df = np.bincount(slots, minlength=len(terms))
     cf = np.bincount(slots, counts.data, len(terms)).astype(np.int64)
     nulls = rows["text"].null_count if "text" in rows.column_names else 0
-    tallies = [
-        len(rows),
-        nulls,
-        int((np.diff(counts.indptr) == 0).sum()),
-        int(cf.sum()),
-        counts.nnz,
-        len(terms),
-    ]
+    tallies = [len(rows), nulls, int((np.diff(counts.indptr) == 0).sum()), int(cf.sum()), counts.nnz, len(terms)]
     documents = {name: rows[name] for name in ("id", "kept") if name in rows.column_names}
     documents["slots"] = pack(counts.indptr, counts.indices.astype(np.int32, copy=False))
     documents["counts"] = pack(counts.indptr, pa.array(counts.data).cast(pa.uint32()).to_numpy())

@@ -43,9 +43,7 @@ def select_rows(frame: DataFrame, settings: Settings) -> DataFrame:
     """Every row as a document, under an id of no meaning, with all its columns kept as the struct `row`."""
     kept = F.struct(F.struct(*map(column, frame.columns)).alias("row"))
     return frame.select(
-        F.monotonically_increasing_id().alias("id"),
-        text_of(frame, settings).alias("text"),
-        kept.alias("kept"),
+        F.monotonically_increasing_id().alias("id"), text_of(frame, settings).alias("text"), kept.alias("kept")
     )
 
 

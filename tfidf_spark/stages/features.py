@@ -16,10 +16,5 @@ def mllib_vector(size: int) -> Column:
     """
     indices = F.filter("indices", lambda index: index < size)
     values = F.slice("values", F.lit(1), F.size(indices))
-    parts = (
-        F.lit(_SPARSE).alias("type"),
-        F.lit(size).alias("size"),
-        indices.alias("indices"),
-        values.alias("values"),
-    )
+    parts = (F.lit(_SPARSE).alias("type"), F.lit(size).alias("size"), indices.alias("indices"), values.alias("values"))
     return F.from_json(F.to_json(F.struct(F.struct(*parts).alias("vector"))), schema_of(vector=VectorUDT()))["vector"]

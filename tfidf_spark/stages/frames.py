@@ -32,11 +32,7 @@ def keep(frame: DataFrame) -> DataFrame:
         if not (scratch := spark.conf.get(SCRATCH_DIR, None)):
             return frame.localCheckpoint(eager=True)
         path = f"{scratch}/{uuid.uuid4().hex}"
-        plain = {
-            "compression": "none",
-            "parquet.enable.dictionary": "false",
-            "parquet.block.size": str(32 << 20),
-        }
+        plain = {"compression": "none", "parquet.enable.dictionary": "false", "parquet.block.size": str(32 << 20)}
         frame.write.options(**plain, **{"parquet.page.size.row.check.min": "1"}).parquet(path)
         return spark.read.schema(frame.schema).parquet(escape_glob(path))
 

@@ -32,12 +32,7 @@ def without(frame: DataFrame, ids: DataFrame, key: str = "id") -> DataFrame:
 
 
 def new_pairs(
-    earlier: DataFrame,
-    change: Change,
-    vectors: DataFrame,
-    everyone: Packed,
-    vocabulary: Vocabulary,
-    settings: Settings,
+    earlier: DataFrame, change: Change, vectors: DataFrame, everyone: Packed, vocabulary: Vocabulary, settings: Settings
 ) -> tuple[DataFrame, DataFrame]:
     """The earlier pairs that still stand as candidates, and the new candidates.
 
@@ -68,9 +63,6 @@ def updated_links(earlier: DataFrame, change: Change, everyone: Packed, settings
     """Links for the clusters. An old cluster that lost a member may have fallen apart, so it is searched again."""
     broken = among(earlier, change.gone).select(F.col("cluster_id").alias("id"))
     intact = without(earlier, broken, "cluster_id")
-    asking, settled = (
-        Packed.of(keep(without(everyone.frame, intact))),
-        Packed.of(keep(among(everyone.frame, intact))),
-    )
+    asking, settled = (Packed.of(keep(without(everyone.frame, intact))), Packed.of(keep(among(everyone.frame, intact))))
     found = links(asking, asking, settings).union(links(asking, settled, settings))
     return found.union(intact.select("id", "cluster_id"))

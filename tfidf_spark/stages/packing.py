@@ -13,10 +13,7 @@ from tfidf_spark.errors import InputError, listed
 from tfidf_spark.kernels.arrays import Array, from_lists, offsets_of, pack, to_lists, unpack
 from tfidf_spark.stages.frames import Batches, map_tables, schema_of, totals, types_of
 
-VECTOR: dict[str, T.DataType] = {
-    "indices": T.ArrayType(T.IntegerType()),
-    "values": T.ArrayType(T.DoubleType()),
-}
+VECTOR: dict[str, T.DataType] = {"indices": T.ArrayType(T.IntegerType()), "values": T.ArrayType(T.DoubleType())}
 PACKED_VECTOR: dict[str, T.DataType] = dict.fromkeys(VECTOR, T.BinaryType())
 
 _WEIGHT_RANGE = (1e-50, 1e50)  # Squares and their sums stay far from a float's limits.

@@ -63,12 +63,7 @@ def top_k_pairs(queries: Packed, index: Packed, settings: Settings, is_one_corpu
 
 
 def run_search(
-    queries: Packed,
-    index: Packed,
-    task: Task,
-    columns: dict[str, T.DataType],
-    bytes_per_query: int,
-    settings: Settings,
+    queries: Packed, index: Packed, task: Task, columns: dict[str, T.DataType], bytes_per_query: int, settings: Settings
 ) -> DataFrame:
     """What a task gives for its queries and blocks: id, neighbor_id, and these columns."""
     task_memory = settings.task_memory

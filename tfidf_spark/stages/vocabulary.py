@@ -89,10 +89,7 @@ def with_new_terms(
     rows = sum(counts.dictionary_rows for counts in corpora)
     frame, terms, term_bytes = _numbered(new_terms, lambda df, _: np.full(len(df), idf), model.terms, rows, settings)
     grown = replace(
-        model,
-        frame=model.frame.union(frame),
-        terms=model.terms + terms,
-        term_bytes=model.term_bytes + term_bytes,
+        model, frame=model.frame.union(frame), terms=model.terms + terms, term_bytes=model.term_bytes + term_bytes
     )
     return grown, totals(frame, cf=F.sum("cf"))["cf"]
 
@@ -119,11 +116,7 @@ def _idf_formula(frequencies: DataFrame, settings: Settings, documents: int) -> 
 
 
 def _numbered(
-    frequencies: DataFrame,
-    idf: Callable[[Array, Array], Array],
-    first: int,
-    most_rows: int,
-    settings: Settings,
+    frequencies: DataFrame, idf: Callable[[Array, Array], Array], first: int, most_rows: int, settings: Settings
 ) -> tuple[DataFrame, int, int]:
     """Terms with index and idf, their number and their bytes. Each range of the order is sorted by itself."""
 

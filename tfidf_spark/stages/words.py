@@ -45,11 +45,7 @@ def word_vectors(
     fitting = replace(unpruned, idf="none") if transposes else unpruned
     contexts = fit_vocabulary(document_frequencies([word_counts]), [word_counts], fitting)
     if transposes:
-        return (
-            word_counts,
-            contexts,
-            _transposed(weigh_counts(counts, words, settings), words, contexts, settings),
-        )
+        return (word_counts, contexts, _transposed(weigh_counts(counts, words, settings), words, contexts, settings))
     return word_counts, contexts, weigh_counts(word_counts, contexts, settings, packed=True)
 
 
@@ -81,11 +77,7 @@ def _packed(rows: DataFrame, task_memory: int) -> Counts:
             lists = whole(table["contexts"])
             offsets, entries = offsets_of(lists.value_lengths().fill_null(0).to_numpy()), lists.flatten()
             numbers, contexts = number(entries.field("context"))
-            yield (
-                table,
-                matrix_of(offsets, numbers, entries.field("count").to_numpy(), len(contexts)),
-                contexts,
-            )
+            yield (table, matrix_of(offsets, numbers, entries.field("count").to_numpy(), len(contexts)), contexts)
 
     return pack_counts(rows.withColumnRenamed("term", "id"), counted)
 

@@ -97,9 +97,7 @@ def _print_rows(title: str, rows: Sequence[dict[str, Any]]) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for name in rows[0]:
         table.add_column(
-            Text(printable(name)),
-            justify="right" if name in ("rank", "score", "weight") else "left",
-            overflow="fold",
+            Text(printable(name)), justify="right" if name in ("rank", "score", "weight") else "left", overflow="fold"
         )
     for row in rows:
         table.add_row(*(_cell(name, value) for name, value in row.items()))

@@ -6,15 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfidf_spark.kernels.arrays import (
-    Array,
-    Matrix,
-    matrix_of,
-    number,
-    offsets_of,
-    positions_in_rows,
-    row_sums,
-)
+from tfidf_spark.kernels.arrays import Array, Matrix, matrix_of, number, offsets_of, positions_in_rows, row_sums
 from tfidf_spark.kernels.search import prefix
 from tfidf_spark.kernels.search.best import Best, start_best, take_admitted
 from tfidf_spark.kernels.search.head import HEAD_SHARE, Parts, lay_out, split
@@ -104,11 +96,7 @@ class Block:
                 is_full = (best.counts == k) & (k < rows)
                 full.append(chosen[is_full])
                 is_whole = ~is_full[hits.queries]
-                yield Hits(
-                    chosen[hits.queries[is_whole]].astype(np.int32),
-                    hits.rows[is_whole],
-                    hits.merits[is_whole],
-                )
+                yield Hits(chosen[hits.queries[is_whole]].astype(np.int32), hits.rows[is_whole], hits.merits[is_whole])
             pending, k = np.concatenate(full), k * 16
 
     def _search(self, queries: Rows, best: Best) -> Hits:
@@ -177,4 +165,5 @@ class Block:
         terms_per_pair = np.minimum(shares, HEAD_SHARE)[self.queries.terms].sum() / queries
         group_rows = np.bincount(self.index.groups, minlength=self.queries.groups.max() + 1)
         rows = min(rows, group_rows[self.queries.groups].mean() + TILE_ROWS)
+        # Measured: a row's sum costs 0.04, a shared term 0.25, and each of a query's terms 3 for each tile.
         return float(rows * (0.04 + 0.25 * terms_per_pair + 3 * len(self.queries.terms) / queries / TILE_ROWS))

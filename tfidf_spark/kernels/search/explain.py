@@ -46,14 +46,7 @@ def _insert(entries: Array, parts: Array, count: int, most: int, entry: int, par
 
 @kernel
 def _explain(
-    measure: int,
-    queries: Rows,
-    index: Rows,
-    hits: Hits,
-    most: int,
-    counts: Array,
-    entries: Array,
-    parts: Array,
+    measure: int, queries: Rows, index: Rows, hits: Hits, most: int, counts: Array, entries: Array, parts: Array
 ) -> None:
     first = 0
     for hit in range(len(counts)):

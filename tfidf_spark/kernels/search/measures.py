@@ -13,13 +13,7 @@ from tfidf_spark.kernels.arrays import Array
 from tfidf_spark.kernels.jit import kernel, signed, step
 
 COSINE, EUCLIDEAN, JACCARD, DICE, MANHATTAN = range(5)
-MEASURES = {
-    "cosine": COSINE,
-    "jaccard": JACCARD,
-    "dice": DICE,
-    "manhattan": MANHATTAN,
-    "euclidean": EUCLIDEAN,
-}
+MEASURES = {"cosine": COSINE, "jaccard": JACCARD, "dice": DICE, "manhattan": MANHATTAN, "euclidean": EUCLIDEAN}
 PRODUCTS = (COSINE, EUCLIDEAN)
 DISTANCES = (EUCLIDEAN, MANHATTAN)
 

@@ -93,11 +93,7 @@ def _block(search: Search, queries: pa.Table, table: pa.Table, keep: int) -> tup
 
 def _named(search: Search, block: Block, hits: Hits, table: pa.Table, indices: Array) -> pa.Table:
     """Hits with all that is needed from their block."""
-    columns = {
-        "query": hits.queries,
-        "neighbor_id": table["id"].take(hits.rows),
-        "merit": hits.merits,
-    }
+    columns = {"query": hits.queries, "neighbor_id": table["id"].take(hits.rows), "merit": hits.merits}
     if search.explain:
         columns["shared_terms"] = shared_terms(block, hits, indices, search.explain)
     return pa.table(columns)

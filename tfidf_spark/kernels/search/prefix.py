@@ -22,17 +22,7 @@ import numpy as np
 from tfidf_spark.kernels.arrays import Array, offsets_of
 from tfidf_spark.kernels.jit import kernel, signed, step
 from tfidf_spark.kernels.search.best import Best, consider, merit_needed
-from tfidf_spark.kernels.search.measures import (
-    COSINE,
-    DICE,
-    DISTANCES,
-    JACCARD,
-    TICKS,
-    Rows,
-    Rule,
-    mass,
-    spread,
-)
+from tfidf_spark.kernels.search.measures import COSINE, DICE, DISTANCES, JACCARD, TICKS, Rows, Rule, mass, spread
 from tfidf_spark.kernels.search.simd import sum_selected
 
 MARGIN = 1e-6
@@ -140,14 +130,7 @@ def search_prefixes(
 
 @kernel
 def _search(
-    rule: Rule,
-    queries: Rows,
-    chosen: Array,
-    index: Rows,
-    postings: Postings,
-    work: Work,
-    best: Best,
-    budget: float,
+    rule: Rule, queries: Rows, chosen: Array, index: Rows, postings: Postings, work: Work, best: Best, budget: float
 ) -> int:
     for done in range(len(chosen)):
         if budget < 0:

@@ -102,11 +102,7 @@ def _sum_heads(is_product: bool, slots: int, tile: Tile, work: Work) -> None:
         for slot in range(slots):
             for line in range(slot * share, (slot + 1) * share, LINE):
                 prefetch(strip, length + line)
-            at, first, end = (
-                slot * work.sums.shape[1] + number * STRIP,
-                work.offsets[slot],
-                work.offsets[slot + 1],
-            )
+            at, first, end = (slot * work.sums.shape[1] + number * STRIP, work.offsets[slot], work.offsets[slot + 1])
             if is_product:
                 sum_products(work.sums, at, strip, work.entries, first, end)
             else:

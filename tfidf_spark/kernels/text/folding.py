@@ -18,17 +18,7 @@ from tfidf_spark.kernels.jit import kernel, signed, step
 CODE_POINTS = 0x110000
 SEPARATOR, LETTER, MARK, UNSPACED = range(4)
 
-_UNSPACED_NAMES = (
-    "CJK",
-    "IDEOGRAPHIC",
-    "HIRAGANA",
-    "KATAKANA",
-    "HENTAIGANA",
-    "THAI",
-    "LAO",
-    "KHMER",
-    "MYANMAR",
-)
+_UNSPACED_NAMES = ("CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "HENTAIGANA", "THAI", "LAO", "KHMER", "MYANMAR")
 _SEPARATORS = re.compile("[\u200b™℠]")  # NFKC would spell the last two out, onto the word before them.
 _INVISIBLE = re.compile(  # Unicode's format characters (Cf), and the selectors that only choose a glyph.
     "[\xad\u034f\u0600-\u0605\u061c\u06dd\u070f\u0890\u0891\u08e2\u180b-\u180f\u200c-\u200f\u202a-\u202e"
@@ -85,10 +75,7 @@ class Folding:
             offsets, data = unpack(pc.replace_with_mask(texts, marked, folded), np.uint8)
             counts = self._count(data)
         seen = np.flatnonzero(counts)
-        out, ends = (
-            np.empty(len(data) + int(counts[seen] @ self._lengths[seen]), np.uint8),
-            np.zeros_like(offsets),
-        )
+        out, ends = (np.empty(len(data) + int(counts[seen] @ self._lengths[seen]), np.uint8), np.zeros_like(offsets))
         spellings = np.frombuffer(bytes(self._spellings), np.uint8)
         _respell(offsets, data, self._starts, self._lengths, spellings, out, ends)
         return ends, out

@@ -35,11 +35,7 @@ def words_of(texts: pa.Array, folding: Folding, in_pairs: bool) -> Tokens:
     """Runs of letters and digits. With `in_pairs`, scripts without spaces give overlapping pairs."""
     offsets, data = folding.fold_all(texts)
     size = int(offsets[-1])
-    spelled, ends, counts = (
-        np.empty(2 * size + 1, np.uint8),
-        np.empty(size + 2, np.int32),
-        np.zeros_like(offsets),
-    )
+    spelled, ends, counts = (np.empty(2 * size + 1, np.uint8), np.empty(size + 2, np.int32), np.zeros_like(offsets))
     _scan(offsets, data, folding.kinds, in_pairs, spelled, ends, counts)
     return Tokens(counts, *number(pack(ends[: counts[-1] + 1], spelled, pa.string())))
 
@@ -70,12 +66,7 @@ def _scan(offsets: Array, data: Array, kinds: Array, in_pairs: bool, out: Array,
             if byte < 0x80 and state <= _IN_WORD:  # With no branch on where words end, which no CPU predicts.
                 is_letter = signed(kinds[byte])
                 out[np.uint64(written)], ends[np.uint64(words + 1)] = byte, written
-                written, words, state, at = (
-                    written + is_letter,
-                    words + (state > is_letter),
-                    is_letter,
-                    at + 1,
-                )
+                written, words, state, at = (written + is_letter, words + (state > is_letter), is_letter, at + 1)
                 continue
             point, length = decode(data, at) if byte >= 0x80 else (signed(byte), 1)
             kind = kinds[point] if in_pairs or kinds[point] != UNSPACED else LETTER
