@@ -14,7 +14,7 @@ from tfidf_spark.kernels.search.simd import CHUNK, STRIP
 FULL = 65535
 """The largest sum."""
 TILE_ROWS = 8192
-TILE_ENTRIES = 1 << 20
+TILE_ENTRIES = 1 << 22
 
 
 class Spans(NamedTuple):
