@@ -9,12 +9,12 @@ from benchmarks.harness import module, ours, warm_up
 
 PEERS = {
     50: ["bare"],
-    1000: ["nearestByJoin"],
-    3000: ["self-join", "columnSimilarities"],
+    1000: ["nearestByJoin", "columnSimilarities"],
+    3000: ["self-join"],
     25_000: ["one machine"],
     50_000: ["one machine"],
 }
-PATIENCE = 90
+PATIENCE = 180
 
 
 def main() -> None:

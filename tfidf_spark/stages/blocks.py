@@ -26,9 +26,8 @@ _QUERY_SHARE, _BLOCK_SHARE = 0.45, 0.22
 # Bytes in a task, copies and indexes included.
 _PER_QUERY_ENTRY, _PER_INDEX_ENTRY, _PER_ROW = 24, 48, 120
 _STORED_PER_ENTRY = 12
-# Pairs of documents: a task of less is not worth starting, and one of more is too long to retry.
-_LEAST_WORK, _MOST_WORK = 2e7, 1e12
-_LEAST_QUERIES = 500
+# Every task reads and indexes all the rows, so it needs this many pairs and queries to be worth starting.
+_LEAST_WORK, _LEAST_QUERIES = 2e7, 2000
 
 
 def arrange(queries: Packed, index: Packed, bytes_per_query: int, task_memory: int) -> list[DataFrame]:
@@ -80,17 +79,17 @@ def _measure_groups(
         (queries.cast("double") * F.count_if(~F.col("is_query"))).alias("work"),
     )
     total = totals(groups, **{name: F.sum(name) for name in ("queries", "size", "work")})
-    most_work = min(max(total["work"] / (2 * cores), 50 * _LEAST_WORK), _MOST_WORK)
+    most_work = max(total["work"] / (2 * cores), 50 * _LEAST_WORK)
     found = groups.where((F.col("size") > budget / 2) | (F.col("work") > most_work)).collect()
     rest = {name: value - sum(row[name] for row in found) for name, value in total.items()}
     return [_Group(*row) for row in found], _Group(0, **rest) if rest["queries"] else None
 
 
 def _slices(groups: list[_Group], other_work: float, budget: float, cores: int) -> dict[int, int]:
-    """How many tasks search each group: enough for memory, for short retries, and to fill the cores."""
+    """How many tasks search each group: enough for memory, and to fill the cores."""
     total, slices = other_work + sum(group.work for group in groups), {}
     for group in groups:
-        needed = max(pieces(group.size, budget), pieces(group.work, _MOST_WORK))
+        needed = pieces(group.size, budget)
         useful = min(pieces(group.work, _LEAST_WORK), pieces(group.queries, _LEAST_QUERIES))
         its_cores = pieces(cores * group.work, max(total, 1.0))
         slices[group.key] = min(max(needed, min(useful, pieces(needed, its_cores) * its_cores)), max(group.queries, 1))
