@@ -24,7 +24,7 @@ from tfidf_spark.stages.documents import require_distinct_ids, select_documents,
 from tfidf_spark.stages.features import mllib_vector
 from tfidf_spark.stages.frames import keep
 from tfidf_spark.stages.keywords import top_terms
-from tfidf_spark.stages.packing import VECTOR, Packed, pack_vectors
+from tfidf_spark.stages.packing import VECTOR, Packed, pack_vectors, unpack_vectors
 from tfidf_spark.stages.pairs import finish_pairs, for_search, group_column, top_k_pairs
 from tfidf_spark.stages.vectors import weigh_counts
 from tfidf_spark.stages.vocabulary import Vocabulary, document_frequencies, fit_vocabulary, with_new_terms
@@ -103,7 +103,7 @@ class TfidfModel(Model, MLWritable, MLReadable["TfidfModel"]):
         and so lower a score as they do under `--model`. To search two such frames, see `with_terms_of`.
         """
         model = self.with_terms_of(dataset) if new_terms else self
-        vectors = weigh_counts(model._counts(dataset), model._vocabulary, self.settings)
+        vectors = unpack_vectors(weigh_counts(model._counts(dataset), model._vocabulary, self.settings))
         if not self.features_column:
             return vectors
         return vectors.select("row.*", mllib_vector(model.size).alias(self.features_column))
@@ -226,6 +226,6 @@ def _searchable(vectors: DataFrame, settings: Settings) -> Packed:
     if missing := [name for name in ("id", *VECTOR) if name not in vectors.columns]:
         raise InputError(f"The vectors have no column {missing[0]!r}. Pass what `transform` gives.")
     needed = vectors.select("id", *VECTOR, *group_column(vectors, settings))
-    packed = for_search(keep(pack_vectors(needed)), replace(settings, within=settings.within and "group"))
+    packed = Packed.of(for_search(keep(pack_vectors(needed)), replace(settings, within=settings.within and "group")))
     require_distinct_ids(packed.frame)
     return packed

@@ -172,6 +172,16 @@ class Settings:
         return self.max_distance if self.measure in DISTANCES else self.min_score
 
     @property
+    def last_rank(self) -> int:
+        """The rank at which a list is full. Ranks are 32-bit, so the greatest stands for no limit."""
+        return min(self.top_k, 2**31 - 1) if isinstance(self.top_k, int) else 2**31 - 1
+
+    @property
+    def searches(self) -> bool:
+        """Whether any table needs a search."""
+        return bool(self.top_k or self.clusters)
+
+    @property
     def carried(self) -> tuple[str, ...]:
         """The columns that go with a document: those to keep, and the one to group by."""
         names = (*self.keep_column, *filter(None, [self.within]))

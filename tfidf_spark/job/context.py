@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import reduce
+from pathlib import Path
 from typing import Any
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 
 from tfidf_spark.job.progress import Progress
 from tfidf_spark.kernels.text.analyzer import Analyzer
@@ -17,6 +17,7 @@ from tfidf_spark.reading.sources import Source
 from tfidf_spark.settings import Settings
 from tfidf_spark.stages.counts import Counts, count_terms
 from tfidf_spark.stages.documents import require_distinct_ids
+from tfidf_spark.stages.frames import union_of
 from tfidf_spark.stages.vocabulary import no_documents
 from tfidf_spark.tables import StoredRun, TableWriter
 
@@ -32,6 +33,7 @@ class Job:
     sources: list[Source]  # INPUT, and then OTHER.
     tables: TableWriter
     progress: Progress
+    scratch: Path | None  # A folder for intermediate results, if every task can reach it by itself.
     corpora: list[Corpus] = field(default_factory=list)
     counts: dict[str, Any] = field(default_factory=dict)
     dropped: Counter[str] = field(default_factory=Counter)
@@ -63,5 +65,5 @@ class Job:
             self.notes += corpus.notes
             found.append(counts)
         if rejected := [corpus.rejected for corpus in self.corpora if corpus.rejected is not None]:
-            self.tables.write("rejected", reduce(DataFrame.union, rejected).coalesce(1))
+            self.tables.write("rejected", union_of(rejected).coalesce(1))
         return found

@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from pyspark.sql import SparkSession
@@ -58,8 +59,9 @@ def execute(
             spark.conf.set(SCRATCH_DIR, storage.uri(staging.scratch))
             stack.callback(spark.conf.unset, SCRATCH_DIR)
         is_at_hand = isinstance(storage, LocalStorage) and is_on_one_machine(spark)
-        tables = TableWriter(storage.uri(staging.output), staging.output if is_at_hand else None)
-        job = Job(spark, settings, analyzer, previous, sources, tables, progress)
+        folder, scratch = (Path(staging.output), Path(staging.scratch)) if is_at_hand else (None, None)
+        tables = TableWriter(storage.uri(staging.output), folder)
+        job = Job(spark, settings, analyzer, previous, sources, tables, progress, scratch)
         vocabulary = stages(job)
 
         manifest = Manifest(

@@ -8,11 +8,13 @@ from tfidf_spark.job.extend import extended_links, extended_pairs, find_change, 
 from tfidf_spark.job.tally import tally
 from tfidf_spark.stages.clusters import clusters_of, links
 from tfidf_spark.stages.counts import Counts
-from tfidf_spark.stages.frames import keep
+from tfidf_spark.stages.folders import Folder
+from tfidf_spark.stages.frames import frame_from_tasks, keep, union_of
 from tfidf_spark.stages.increments import Change
 from tfidf_spark.stages.keywords import top_terms
+from tfidf_spark.stages.packing import VECTOR, Packed, searchable, with_types
 from tfidf_spark.stages.pairs import finish_pairs, for_search, top_k_pairs
-from tfidf_spark.stages.vectors import weigh_counts
+from tfidf_spark.stages.vectors import vector_files, weigh_counts
 from tfidf_spark.stages.vocabulary import Vocabulary, document_frequencies, fit_vocabulary, with_new_terms
 
 
@@ -24,10 +26,11 @@ def run_stages(job: Job) -> Vocabulary:
         vocabulary = _idf(job, frequencies, counts)
         job.tables.write_model(vocabulary)
     with job.progress.stage("vectors", "joining idf back to the counts"):
-        weighed = [weigh_counts(each, vocabulary, job.settings, packed=True) for each in counts]
+        weighed = [weigh_counts(each, vocabulary, job.settings) for each in counts]
         change = find_change(job, weighed[0]) if job.settings.extend else None
-        vectors = write_vectors(job, [with_earlier_vectors(job, change)] if change else weighed)
-    write_neighbors(job, vectors, vocabulary, change)
+        corpora = [with_earlier_vectors(job, change)] if change else [[each] for each in weighed]
+        sides = write_vectors(job, corpora)
+    write_neighbors(job, sides, vocabulary, change)
     tally(job, counts, vocabulary)
     return vocabulary
 
@@ -42,28 +45,43 @@ def _idf(job: Job, frequencies: DataFrame, counts: list[Counts]) -> Vocabulary:
     return vocabulary
 
 
-def write_vectors(job: Job, weighed: list[DataFrame]) -> list[DataFrame]:
-    """Write the packed vectors of INPUT and OTHER. Return them, kept if a search will read them."""
-    if job.settings.top_k or job.settings.clusters:
-        weighed = list(map(keep, weighed))
-    for name, packed in zip(("vectors", "against_vectors"), weighed, strict=False):
-        job.tables.write_vectors(name, packed)
-    return weighed
+def write_vectors(job: Job, corpora: list[list[DataFrame]]) -> list[Packed]:
+    """Write the packed vectors of INPUT and OTHER, each given in parts. Return them as a search reads them, if any."""
+    named = list(zip(("vectors", "against_vectors"), corpora, strict=False))
+    if job.settings.searches:
+        return [_written_for_search(job, name, parts) for name, parts in named]
+    for name, parts in named:
+        job.tables.write_vectors(name, parts)
+    return []
 
 
-def write_neighbors(job: Job, packed: list[DataFrame], vocabulary: Vocabulary, change: Change | None = None) -> None:
+def _written_for_search(job: Job, name: str, parts: list[DataFrame]) -> Packed:
+    """The search reads the very files if its tasks can. Else the packed vectors are kept: Spark reads lists slowly."""
+    tables, needed = job.tables, for_search(parts[0], job.settings)
+    path = tables.folder / name if tables.folder and not job.settings.within else None
+    folder = Folder.of(path, with_types(needed, VECTOR))
+    parts = parts if folder else [keep(union_of(parts))]
+    tables.write_vectors(name, parts)
+    rows, empty, weights = (tables.tallies[name][key] for key in ("rows", "empty", "weights"))
+    if folder is None:
+        return Packed(for_search(parts[0], job.settings), rows - empty, weights)
+    tasks = vector_files(weights, rows, job.spark)
+    frame = frame_from_tasks(job.spark, lambda at: map(searchable, folder.share(at, tasks)), tasks, needed.schema)
+    return Packed(frame, rows - empty, weights, folder)
+
+
+def write_neighbors(job: Job, sides: list[Packed], vocabulary: Vocabulary, change: Change | None = None) -> None:
     """The tables that follow from the vectors: pairs, clusters and keywords."""
     settings, stage, vectors = job.settings, job.progress.stage, job.tables.frames["vectors"]
     others = job.tables.frames.get("against_vectors", vectors)
-    if settings.top_k or settings.clusters:
-        sides = [for_search(each, settings) for each in packed]
+    if sides:
         queries, index = sides[0], sides[-1]
     if settings.top_k and change:
         extended_pairs(job, change, vectors, queries, vocabulary)
     elif settings.top_k:
         with stage("pairs", "finding each document's nearest"):
             pairs = top_k_pairs(queries, index, settings, is_one_corpus=others is vectors)
-            job.tables.write("pairs", finish_pairs(pairs, vectors, others, vocabulary, settings))
+            job.tables.write_pairs([finish_pairs(pairs, vectors, others, vocabulary, settings)])
     if settings.clusters:
         with stage("clusters", "connecting duplicates"):
             found = extended_links(job, change, queries) if change else links(queries, queries, settings)

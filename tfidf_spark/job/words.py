@@ -22,7 +22,7 @@ def words_stages(job: Job) -> Vocabulary:
         )
         job.tables.write_model(contexts)
     with job.progress.stage("vectors", "weighing the contexts"):
-        vectors = write_vectors(job, [weighed])
+        vectors = write_vectors(job, [[weighed]])
     write_neighbors(job, vectors, contexts)
     tally(job, [word_counts], contexts)
     job.counts["source_documents"] = counts[0].documents

@@ -1,7 +1,7 @@
 """Ragged arrays, and their passage between Arrow, NumPy and SciPy with no copy."""
 
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -44,7 +44,9 @@ def row_sums(offsets: Array, values: Array) -> Array:
 
 def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """A column as one array."""
-    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    if isinstance(column, pa.Array):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()  # That copies even one chunk.
 
 
 def unpack(column: pa.Array | pa.ChunkedArray, dtype: npt.DTypeLike) -> tuple[Array, Array]:
@@ -89,6 +91,18 @@ def runs_within(costs: Array, budget: int) -> Iterator[slice]:
     run_of_row = offsets_of(costs)[:-1] // budget
     cuts = np.flatnonzero(np.diff(run_of_row, prepend=-1, append=-1))
     return (slice(int(start), int(end)) for start, end in pairwise(cuts))
+
+
+def by_key(batches: Iterable[pa.RecordBatch], key: str) -> Iterator[Iterator[pa.RecordBatch]]:
+    """Part a stream wherever a column of numbers changes. Each part ends when the next is taken."""
+
+    def runs() -> Iterator[pa.RecordBatch]:
+        for batch in filter(len, batches):
+            keys = batch[key].to_numpy()
+            cuts = [0, *np.flatnonzero(keys[1:] != keys[:-1]) + 1, len(keys)]
+            yield from (batch[start:end] for start, end in pairwise(cuts))
+
+    return (part for _, part in groupby(runs(), lambda run: run[key][0].as_py()))
 
 
 def rebatch(batches: Iterable[pa.RecordBatch], budget: int, row_bytes: int = 0) -> Iterator[pa.Table]:

@@ -1,6 +1,6 @@
 """Duplicate clusters: the connected components of all pairs that reach the threshold."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, Window
@@ -11,7 +11,7 @@ from tfidf_spark.kernels.search.neighbors import Search, reaching
 from tfidf_spark.settings import Settings
 from tfidf_spark.stages.frames import Batches, keep, map_tables
 from tfidf_spark.stages.packing import Packed
-from tfidf_spark.stages.pairs import run_search
+from tfidf_spark.stages.tasks import Task, run_search
 
 _BYTES_PER_LINK = 512
 
@@ -25,10 +25,10 @@ def links(queries: Packed, index: Packed, settings: Settings) -> DataFrame:
     search, capacity = Search(settings.measure, settings.threshold), settings.task_memory // 8 // 64
     twins = 2 if queries is index else 2**30
 
-    def task(held: pa.Table, blocks: Iterator[pa.Table]) -> list[pa.Table]:
+    def linked(held: pa.Table, blocks: Iterable[pa.Table]) -> list[pa.Table]:
         return stars(reaching(search, held, blocks, capacity, twins), capacity // 2)
 
-    return run_search(queries, index, task, {}, 400, settings)
+    return run_search(queries, index, Task(linked, {}, 400), settings.task_memory)
 
 
 def clusters_of(ids: DataFrame, found: DataFrame, task_memory: int) -> DataFrame:

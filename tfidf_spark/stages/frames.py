@@ -3,7 +3,9 @@
 import re
 import uuid
 from collections.abc import Callable, Iterable, Iterator
+from functools import reduce
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, SparkSession
@@ -17,8 +19,11 @@ SCRATCH_DIR = "spark.tfidf.scratchDir"
 PARALLELISM = "spark.sql.leafNodeDefaultParallelism"
 
 Batches = Iterable[pa.RecordBatch]
+Work = Callable[[Batches], Iterable[pa.Table]]
 
 _ROWS_TO_SPARK = 65536
+_MAPPED: WeakKeyDictionary[DataFrame, tuple[DataFrame, Callable[[Batches], Batches]]] = WeakKeyDictionary()
+"""For each result of `map_tables`, its source and the function over that source's batches."""
 
 
 def keep(frame: DataFrame) -> DataFrame:
@@ -34,13 +39,22 @@ def keep(frame: DataFrame) -> DataFrame:
         path = f"{scratch}/{uuid.uuid4().hex}"
         plain = {"compression": "none", "parquet.enable.dictionary": "false", "parquet.block.size": str(32 << 20)}
         frame.write.options(**plain, **{"parquet.page.size.row.check.min": "1"}).parquet(path)
-        return spark.read.schema(frame.schema).parquet(escape_glob(path))
+        return read_parquet(spark, path, frame.schema)
 
 
-def keep_for_join(frame: DataFrame, task_memory: int) -> DataFrame:
-    """Keep a frame of short rows, such as ids, to be broadcast if it has few enough."""
-    kept = keep(frame)
-    return kept.hint("broadcast") if kept.count() <= task_memory // 2048 else kept
+def fits_broadcast(rows: int, task_memory: int) -> bool:
+    """Whether so many short rows, such as ids, are few enough to broadcast."""
+    return rows <= task_memory // 2048
+
+
+def for_join(frame: DataFrame, task_memory: int, rows: int | None = None) -> DataFrame:
+    """A frame of short rows, to be broadcast if it has few enough. It is counted unless `rows` bounds them."""
+    return frame.hint("broadcast") if fits_broadcast(frame.count() if rows is None else rows, task_memory) else frame
+
+
+def read_parquet(spark: SparkSession, path: str, schema: StructType | None = None) -> DataFrame:
+    """A table that this library wrote."""
+    return (spark.read.schema(schema) if schema else spark.read).parquet(escape_glob(path))
 
 
 def escape_glob(path: str) -> str:
@@ -50,7 +64,12 @@ def escape_glob(path: str) -> str:
 
 def column(name: str) -> Column:
     """The column of exactly this name, whatever dots or backticks it has."""
-    return F.col("`" + name.replace("`", "``") + "`")
+    return F.col(quoted(name))
+
+
+def quoted(name: str) -> str:
+    """A column's name as SQL writes it."""
+    return "`" + name.replace("`", "``") + "`"
 
 
 def schema_of(**types: DataType) -> StructType:
@@ -62,21 +81,43 @@ def types_of(frame: DataFrame, *names: str) -> dict[str, DataType]:
     return {field.name: field.dataType for name in names for field in frame.schema if field.name == name}
 
 
-def map_tables(frame: DataFrame, work: Callable[[Batches], Iterable[pa.Table]], schema: StructType) -> DataFrame:
-    """`mapInArrow` for a function that yields tables of any size."""
+def map_tables(frame: DataFrame, work: Work, schema: StructType) -> DataFrame:
+    """`mapInArrow` for a function that yields tables of any size.
+
+    Spark would carry the rows between two such steps through the JVM one by one, so they are joined into one.
+    """
+    source, before = _MAPPED.get(frame, (frame, iter))
 
     def in_batches(batches: Batches) -> Iterator[pa.RecordBatch]:
-        for table in work(batches):
-            for batch in table.to_batches(_ROWS_TO_SPARK):
-                # A copy starts at offset 0, which the JVM's reader takes for granted.
-                yield batch if len(batch) == len(table) else pa.concat_batches([batch])
+        for table in work(before(batches)):
+            yield from filter(len, table.rename_columns(schema.names).to_batches(_ROWS_TO_SPARK))
 
-    return frame.mapInArrow(in_batches, schema)
+    mapped = source.mapInArrow(in_batches, schema)
+    _MAPPED[mapped] = source, in_batches
+    return mapped
+
+
+def frame_from_tasks(
+    spark: SparkSession, rows: Callable[[int], Iterable[pa.Table]], tasks: int, schema: StructType
+) -> DataFrame:
+    """A frame of so many partitions, each with the rows that a function gives for its number."""
+
+    def given(batches: Batches) -> Iterator[pa.Table]:
+        for number in [number for batch in batches for number in batch["id"].to_pylist()]:
+            yield from rows(number)
+
+    return map_tables(spark.range(0, tasks, 1, tasks), given, schema)
+
+
+def union_of(frames: Iterable[DataFrame]) -> DataFrame:
+    """The rows of all these frames, which have the same columns in the same order."""
+    return reduce(lambda left, right: left.union(right), frames)
 
 
 def totals(frame: DataFrame, **columns: Column) -> dict[str, Any]:
     """Aggregates over a whole frame, where a null counts as 0."""
-    row = frame.agg(*(value.alias(name) for name, value in columns.items())).collect()[0]
+    with input_errors_unwrapped():
+        row = frame.agg(*(value.alias(name) for name, value in columns.items())).collect()[0]
     return {name: value or 0 for name, value in row.asDict().items()}
 
 
@@ -85,6 +126,11 @@ def cores_of(spark: SparkSession) -> int:
     if stated := spark.conf.get(PARALLELISM, None):
         return int(stated)
     return spark.range(1 << 16).select(F.spark_partition_id()).distinct().count()
+
+
+def tasks_for(amount: int, least: int, most: int, slots: int) -> int:
+    """How many tasks share an amount: none gets above `most`, and up to `slots` of them get about `least` or more."""
+    return max(pieces(amount, most), min(pieces(amount, least), slots))
 
 
 def pieces(amount: float, each: float) -> int:

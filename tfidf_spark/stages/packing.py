@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from tfidf_spark.errors import InputError, listed
 from tfidf_spark.kernels.arrays import Array, from_lists, offsets_of, pack, to_lists, unpack
+from tfidf_spark.stages.folders import Folder
 from tfidf_spark.stages.frames import Batches, map_tables, schema_of, totals, types_of
 
 VECTOR: dict[str, T.DataType] = {"indices": T.ArrayType(T.IntegerType()), "values": T.ArrayType(T.DoubleType())}
@@ -21,16 +23,25 @@ _WEIGHT_RANGE = (1e-50, 1e50)  # Squares and their sums stay far from a float's 
 
 @dataclass(frozen=True)
 class Packed:
-    """What the search reads: id, group and floor (if any), and packed vectors, none of them empty."""
+    """What the search reads: id, perhaps group, and packed vectors, none of them empty."""
 
     frame: DataFrame
     rows: int
     entries: int
+    folder: Folder | None = None  # Set if tasks can read the same rows themselves; see `searchable`.
 
     @classmethod
-    def of(cls, kept: DataFrame) -> "Packed":
+    def of(cls, kept: DataFrame, folder: Folder | None = None) -> "Packed":
         """Measure rows that are kept in this form."""
-        return cls(kept, **totals(kept, rows=F.count("*"), entries=F.sum(packed_length())))
+        return cls(kept, **totals(kept, rows=F.count("*"), entries=F.sum(packed_length())), folder=folder)
+
+
+def searchable(table: pa.Table) -> pa.Table:
+    """Rows from a folder as the search reads them: packed, and without the empty ones."""
+    if not pa.types.is_binary(table["indices"].type):
+        table = _with_vector(table, *(pack(*from_lists(table[name])) for name in VECTOR))
+    has_terms = pc.greater(pc.binary_length(table["indices"]), 0)
+    return table if pc.all(has_terms).as_py() else table.filter(has_terms)
 
 
 def packed_length() -> Column:
@@ -46,12 +57,20 @@ def pack_vectors(vectors: DataFrame) -> DataFrame:
             offsets, terms, weights = _checked(batch)
             yield _with_vector(pa.table(batch), pack(offsets, terms), pack(offsets, weights))
 
-    typed = vectors.withColumns({name: F.col(name).cast(kind) for name, kind in VECTOR.items()})
+    casts = {name: F.col(name).cast(kind) for name, kind in VECTOR.items()}
+    typed = vectors if types_of(vectors, *VECTOR) == VECTOR else vectors.withColumns(casts)
     return map_tables(typed, packed, with_types(typed, PACKED_VECTOR))
 
 
-def with_lists(table: pa.Table) -> pa.Table:
+def unpack_vectors(packed: DataFrame) -> DataFrame:
     """Packed vectors as they are published."""
+    return map_tables(
+        packed, lambda batches: (with_lists(pa.table(batch)) for batch in batches), with_types(packed, VECTOR)
+    )
+
+
+def with_lists(table: pa.Table) -> pa.Table:
+    """The same for a table."""
     lists = to_lists(*unpack(table["indices"], np.int32)), to_lists(*unpack(table["values"], np.float64))
     return _with_vector(table, *lists)
 

@@ -1,59 +1,46 @@
 """Join idf back to the counts, and weigh them."""
 
 from collections.abc import Iterator
-from itertools import groupby, pairwise
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
-from tfidf_spark.kernels.arrays import matrix_of, pack, unpack
+from tfidf_spark.kernels.arrays import by_key, matrix_of, pack, unpack
 from tfidf_spark.kernels.weights import Weighting, weigh
 from tfidf_spark.settings import Settings
 from tfidf_spark.stages.counts import Counts
-from tfidf_spark.stages.frames import Batches, cores_of, map_tables, pieces, schema_of, types_of
-from tfidf_spark.stages.packing import PACKED_VECTOR, VECTOR, with_lists
+from tfidf_spark.stages.frames import Batches, cores_of, map_tables, schema_of, tasks_for, types_of
+from tfidf_spark.stages.packing import PACKED_VECTOR
 from tfidf_spark.stages.vocabulary import Vocabulary
 
 _ENTRIES_PER_FILE = (1 << 20, 12 << 20)  # The least worth a task, and the most: some 10 to 120 MB of Parquet.
 
 
-def weigh_counts(counts: Counts, vocabulary: Vocabulary, settings: Settings, packed: bool = False) -> DataFrame:
-    """id, indices, values and the kept columns."""
+def weigh_counts(counts: Counts, vocabulary: Vocabulary, settings: Settings) -> DataFrame:
+    """id, the packed indices and values, and the kept columns."""
     idf = vocabulary.for_join(settings.task_memory, "term", "index", "idf")
     slots = counts.dictionaries.join(idf, "term", "left").select("batch", "slot", "index", "idf")
     batches = counts.rows.unionByName(slots, allowMissingColumns=True)
-    together = batches.repartition(_files(counts), "batch").sortWithinPartitions("batch")
+    files = vector_files(counts.entries, counts.documents, batches.sparkSession)
+    together = batches.repartition(files, "batch").sortWithinPartitions("batch")
 
     weighting, mean_length = settings.formulas, vocabulary.mean_length
 
     def weighed(stream: Batches) -> Iterator[pa.Table]:
-        for table in _whole_batches(stream):
-            vectors = _weighed(table, weighting, mean_length)
-            yield vectors if packed else with_lists(vectors)
+        for batch in by_key(stream, "batch"):
+            yield _weighed(pa.Table.from_batches(batch), weighting, mean_length)
 
     struct = types_of(together, "kept").get("kept")
     kept = {field.name: field.dataType for field in struct} if isinstance(struct, T.StructType) else {}
-    schema = schema_of(**types_of(together, "id"), **PACKED_VECTOR if packed else VECTOR, **kept)
+    schema = schema_of(**types_of(together, "id"), **PACKED_VECTOR, **kept)
     return map_tables(together, weighed, schema)
 
 
-def _files(counts: Counts) -> int:
-    least, most = (pieces(counts.entries + 4 * counts.documents, size) for size in reversed(_ENTRIES_PER_FILE))
-    return least if most == 1 else max(least, min(most, 3 * cores_of(counts.packed.sparkSession)))
-
-
-def _whole_batches(stream: Batches) -> Iterator[pa.Table]:
-    """The rows of each counted batch, which arrive next to each other."""
-
-    def runs() -> Iterator[pa.RecordBatch]:
-        for arrived in stream:
-            cuts = np.flatnonzero(np.diff(arrived["batch"].to_numpy(), prepend=-1, append=-1))
-            yield from (arrived[start:end] for start, end in pairwise(cuts))
-
-    for _, parts in groupby(runs(), lambda run: run["batch"][0].as_py()):
-        yield pa.Table.from_batches(parts)
+def vector_files(entries: int, documents: int, spark: SparkSession) -> int:
+    """How many partitions, and so files, such vectors are best cut into."""
+    return tasks_for(entries + 4 * documents, *_ENTRIES_PER_FILE, 3 * cores_of(spark))
 
 
 def _weighed(table: pa.Table, weighting: Weighting, mean_length: float) -> pa.Table:

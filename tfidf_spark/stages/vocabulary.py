@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import reduce
 from itertools import accumulate
 
 import numpy as np
@@ -18,7 +17,7 @@ from tfidf_spark.kernels.arrays import Array
 from tfidf_spark.kernels.weights import idf_of, idf_of_unseen
 from tfidf_spark.settings import Settings
 from tfidf_spark.stages.counts import Counts
-from tfidf_spark.stages.frames import Batches, keep, map_tables, pieces, schema_of, totals, types_of
+from tfidf_spark.stages.frames import Batches, keep, map_tables, pieces, schema_of, totals, types_of, union_of
 
 SCHEMA = schema_of(index=T.IntegerType(), term=T.StringType(), df=T.LongType(), cf=T.LongType(), idf=T.DoubleType())
 
@@ -45,7 +44,7 @@ class Vocabulary:
 
 def document_frequencies(corpora: Sequence[Counts]) -> DataFrame:
     """term, df, cf: the batches' dictionaries, aggregated by term."""
-    dictionaries = reduce(DataFrame.union, [counts.dictionaries for counts in corpora])
+    dictionaries = union_of(counts.dictionaries for counts in corpora)
     return dictionaries.groupBy("term").agg(F.sum("df").alias("df"), F.sum("cf").alias("cf"))
 
 
@@ -74,7 +73,7 @@ def fit_vocabulary(frequencies: DataFrame, corpora: Sequence[Counts], settings: 
         terms = settings.max_features
         pruned.append(frame.where(F.col("index") >= terms).select("term"))
         frame = frame.where(F.col("index") < terms)
-    dropped = reduce(DataFrame.union, pruned) if pruned else None
+    dropped = union_of(pruned) if pruned else None
     return Vocabulary(frame, dropped, terms, term_bytes, documents, tokens / documents)
 
 

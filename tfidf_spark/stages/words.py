@@ -18,7 +18,7 @@ from tfidf_spark.settings import Settings
 from tfidf_spark.stages.counts import Counts, pack_counts, text_batches
 from tfidf_spark.stages.documents import valid_texts
 from tfidf_spark.stages.frames import Batches, map_tables, schema_of
-from tfidf_spark.stages.packing import pack_vectors
+from tfidf_spark.stages.packing import pack_vectors, unpack_vectors
 from tfidf_spark.stages.vectors import weigh_counts
 from tfidf_spark.stages.vocabulary import Vocabulary, document_frequencies, fit_vocabulary
 
@@ -45,8 +45,9 @@ def word_vectors(
     fitting = replace(unpruned, idf="none") if transposes else unpruned
     contexts = fit_vocabulary(document_frequencies([word_counts]), [word_counts], fitting)
     if transposes:
-        return (word_counts, contexts, _transposed(weigh_counts(counts, words, settings), words, contexts, settings))
-    return word_counts, contexts, weigh_counts(word_counts, contexts, settings, packed=True)
+        by_document = unpack_vectors(weigh_counts(counts, words, settings))
+        return word_counts, contexts, _transposed(by_document, words, contexts, settings)
+    return word_counts, contexts, weigh_counts(word_counts, contexts, settings)
 
 
 def window_counts(words: Tokens, reach: int) -> sparse.coo_array:

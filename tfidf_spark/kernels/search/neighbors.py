@@ -48,7 +48,7 @@ class Search:
 
 
 def nearest(search: Search, queries: pa.Table, blocks: Iterable[pa.Table], k: int) -> Iterator[pa.Table]:
-    """Each query's k best rows, with their `rank`."""
+    """Each query's k best rows, with their `rank`. An empty table after each block lets the caller work between."""
     wanted = k + search.excludes_self  # A document may find itself; it is dropped at the end.
     best = start_best(search.floors(queries), wanted)
     found: list[pa.Table] = []  # Each in the order of the queries.
@@ -62,6 +62,7 @@ def nearest(search: Search, queries: pa.Table, blocks: Iterable[pa.Table], k: in
         pa.default_memory_pool().release_unused()
         if sum(map(len, found)) > 1.25 * best.merits.size:  # Ties across blocks, which only ids can settle.
             found = [pa.concat_tables(_ranked(part, wanted).drop_columns("rank") for part in _by_query(found))]
+        yield _finished(search, queries, _ranked(found[-1][:0], k))
     for part in _by_query(found):
         yield _finished(search, queries, _ranked(_without_self(search, queries, part), k))
 
