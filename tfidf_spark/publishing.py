@@ -4,6 +4,7 @@ Each run works in a folder of its own, `.NAME.tfidf-spark/RUN/`, beside OUTPUT:
 
     OWNER       which process this is; touched as long as it lives
     CLAIM       this run wants the lock on OUTPUT
+    FILES       what `output/` holds
     SWAP        `output/` is complete, and is to replace OUTPUT
     CLEARED     the old OUTPUT is out of the way
     output/  scratch/  old/
@@ -80,6 +81,7 @@ class Staging:
             if not self.storage.status(f"{self._folder}/OWNER"):
                 raise RuntimeError("Another run took this one for dead and removed its work. Run it again.")
             self._require_replaceable(True)
+            self.storage.write(f"{self._folder}/FILES", json.dumps(self._files_in(self.output)).encode())
             self.storage.write(f"{self._folder}/SWAP", self._command.encode())
             self._swap(self._folder)
 
@@ -100,9 +102,15 @@ class Staging:
             place = self.target + file.path.removeprefix(staged)
             storage.delete(place)
             storage.move(file.path, place)
-        if storage.status(self.target):
+        # Part of it may have been deleted by hand since a run died here.
+        if set(json.loads(storage.read(f"{run}/FILES"))) <= set(self._files_in(self.target)):
             storage.write(f"{self.target}/{SUCCESS}")
+        elif run == self._folder:
+            raise RuntimeError("Files of the new output went missing during the swap. Run the job again.")
         storage.delete(f"{run}/SWAP")
+
+    def _files_in(self, folder: str) -> list[str]:
+        return [file.path.removeprefix(folder + "/") for file in self.storage.files(folder)]
 
     def _require_replaceable(self, may_replace: bool) -> None:
         shown, found = without_secrets(self.target), self.storage.status(self.target)
@@ -115,8 +123,7 @@ class Staging:
         self._require_only_own_files()
 
     def _require_only_own_files(self) -> None:
-        paths = (file.path.removeprefix(self.target + "/") for file in self.storage.files(self.target))
-        if foreign := [path for path in paths if not _is_own(path)]:
+        if foreign := [path for path in self._files_in(self.target) if not _is_own(path)]:
             raise InputError(
                 f"OUTPUT {without_secrets(self.target)} also holds files that this job did not write: "
                 f"{listed(foreign, 5)}. Move them, or choose another OUTPUT."

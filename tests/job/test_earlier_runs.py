@@ -1,10 +1,13 @@
 """`--model`, `--extend`, and an output of format 1 as it was stored."""
 
+from datetime import datetime
+
 import pytest
 
 from tests import brute
 from tests.support import ROOT, made_up_texts, pairs_in, rows, snapshot, vectors_in, write_parquet
 from tfidf_spark import InputError
+from tfidf_spark.stages import plan
 
 FORMAT_1 = ROOT / "tests/fixtures/format_1"
 
@@ -52,6 +55,38 @@ def test_an_increment_equals_brute_force(run, tmp_path, options, threshold):
     assert manifest.counts["growth_since_fit"] == pytest.approx(0.09)
     assert "1 of the ids to remove" in manifest.notes[0]
     assert snapshot(first) == before
+
+
+@pytest.mark.parametrize(
+    ("place", "options"),
+    [
+        ("here", {"top_k": 3}),
+        ("here", {"top_k": "all", "min_score": 0.2}),
+        ("here", {"top_k": 2, "measure": "euclidean", "keep_column": "seen"}),
+        ("lake", {"top_k": 3}),
+    ],
+)
+def test_increments_on_increments_over_shards_and_small_blocks(run, tmp_path, on_lake, monkeypatch, place, options):
+    """Tasks read local files themselves, if they have few ids to look up and no timestamp. Else Spark does."""
+    texts, where = made_up_texts(150, seed=8), on_lake if place == "lake" else str
+
+    def batch(name, start, end, ids):
+        seen = [datetime(2025, 1, 1, key % 24) for key in ids]
+        return write_parquet(tmp_path / f"{name}.parquet", texts[start:end], ids, seen=seen)
+
+    run(batch("first", 0, 110, range(0, 220, 2)), where(tmp_path / "0"), **options)
+    monkeypatch.setattr(plan, "_grid", lambda group, *_: plan.Grid(group, 2, 2))
+    # New ids lie between the old ones, so that they win some ties and lose others. The last batch replaces.
+    steps = [(110, 135, range(1, 200, 8), "256k"), (135, 150, range(20, 35), "32k")]
+    for number, (start, end, ids, memory) in enumerate(steps, 1):
+        earlier, output = tmp_path / str(number - 1), tmp_path / str(number)
+        run(batch(f"batch{number}", start, end, ids), where(output), extend=where(earlier), task_memory=memory)
+        vectors = vectors_in(output / "vectors")
+        assert set(vectors) == {*vectors_in(earlier / "vectors"), *ids}
+        expected = brute.pairs(vectors, options["top_k"], options.get("measure", "cosine"), options.get("min_score"))
+        assert pairs_in(output) == expected
+    if "keep_column" in options:
+        assert all(seen.hour == key % 24 for key, seen in rows(output / "pairs", "neighbor_id", "neighbor_seen"))
 
 
 def test_a_replaced_document_takes_all_its_old_parts_with_it(run):

@@ -3,6 +3,7 @@
 import json
 import shutil
 import threading
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
@@ -100,13 +101,13 @@ def test_a_run_cut_off_at_any_step_loses_nothing(tmp_path, monkeypatch, copies):
             pass
         outcomes.append([whole("old"), whole("new")].index(snapshot(target)))
         assert list(target.parent.iterdir()) == [target]
-    assert outcomes == [0, 0] + [1] * (len(outcomes) - 2)
+    assert outcomes == [0, 0, 0] + [1] * (len(outcomes) - 3)
     assert len(outcomes) > 8
 
 
 def test_a_first_run_cut_off_in_the_swap_can_be_repeated_but_not_replaced_by_another(tmp_path, monkeypatch):
     for name in ("same", "other"):
-        assert die_after(4, tmp_path / name, False, monkeypatch, overwrite=False)
+        assert die_after(5, tmp_path / name, False, monkeypatch, overwrite=False)
     publish(tmp_path / "same", "again", command="the command")
     with pytest.raises(InputError, match="--overwrite"):
         publish(tmp_path / "other", "again", command="another command")
@@ -115,13 +116,26 @@ def test_a_first_run_cut_off_in_the_swap_can_be_repeated_but_not_replaced_by_ano
 
 def test_an_output_put_back_by_hand_is_not_mixed_with_a_dead_runs(tmp_path, monkeypatch):
     publish(tmp_path / "backup", "old")
-    for changes in range(2, 12):
+    for changes in range(2, 13):
         publish(target := tmp_path / str(changes), "old")
         die_after(changes, target, False, monkeypatch)
         shutil.rmtree(target, ignore_errors=True)
         shutil.copytree(tmp_path / "backup", target)
         with Staging(LocalStorage(), str(target), overwrite=True):
             assert snapshot(target) in (whole("old"), whole("new"))
+
+
+@pytest.mark.parametrize("copies", [False, True])
+def test_an_output_cut_down_by_hand_after_a_crash_is_not_marked_as_whole(tmp_path, monkeypatch, copies):
+    for changes in count():
+        publish(target := tmp_path / str(changes), "old")
+        if not die_after(changes, target, copies, monkeypatch):
+            break
+        if not (target / "_SUCCESS").exists():
+            shutil.rmtree(target / "vectors", ignore_errors=True)
+            with suppress(InputError), Staging(LocalStorage(), str(target), overwrite=True):
+                pass
+            assert not (target / "_SUCCESS").exists() or snapshot(target) == whole("new")
 
 
 def test_runs_at_once_never_mix_and_the_last_swap_wins(tmp_path):

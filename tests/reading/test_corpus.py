@@ -79,9 +79,18 @@ def test_parquet_in_plain_subfolders_and_partitions_that_look_like_numbers(read,
 
 def test_a_parquet_file_without_the_text_column_is_not_read_as_nulls(run, tmp_path):
     write_parquet(tmp_path / "a.parquet", ["oak"], [1])
+    for number in range(22):  # These have the column, and only their texts are missing.
+        write_parquet(tmp_path / f"a{number}.parquet", [None], [10 + number], note=["none yet"])
     pa.parquet.write_table(pa.table({"id": [2], "body": ["elm"]}), tmp_path / "b.parquet")
     with pytest.raises(InputError, match=r"b\.parquet has no column 'text'"):
         run(tmp_path, tmp_path.parent / "never")
+
+
+@pytest.mark.parametrize("secret", ["k9", "open\nsesame"])
+def test_sparks_error_does_not_repeat_a_read_options_value(read, secret):
+    with pytest.raises(InputError, match=r"cannot read.*\*\*\*") as raised:
+        read({"a.parquet": ""}, "a.parquet", read_option=[f"mergeSchema={secret}"])
+    assert secret.split()[0] not in str(raised.value).partition(" as parquet")[2]
 
 
 def test_orc_a_table_and_another_spark_source(read, spark, tmp_path):

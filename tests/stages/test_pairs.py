@@ -1,13 +1,20 @@
 """Pairs and clusters through the Python API, against brute force."""
 
+import math
+from itertools import cycle
+
+import pyarrow as pa
 import pytest
 from chispa import assert_df_equality
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
 from tests import brute
 from tests.support import made_up_texts
 from tfidf_spark import InputError, Tfidf, duplicate_clusters, similar_pairs
+from tfidf_spark.stages import delivery, plan
 from tfidf_spark.stages.clusters import clusters_of
+from tfidf_spark.stages.frames import map_tables, schema_of
 
 LOOSELY = {"ignore_row_order": True, "ignore_nullable": True}
 PAIRS = "id long, neighbor_id long, rank int, score double"
@@ -74,6 +81,36 @@ def test_groups_large_and_small_and_null(spark, vectors):
     found = similar_pairs(grouped, within="shop", top_k=3, task_memory="96k")
     rows = [(*pair, groups[pair[0]], groups[pair[1]]) for pair in brute.pairs(vectors, 3, groups=groups)]
     assert_df_equality(found, spark.createDataFrame(rows, PAIRS + ", shop string, neighbor_shop string"), **LOOSELY)
+
+
+@pytest.mark.parametrize("shuffle_cost", [0, math.inf])
+def test_grids_of_slices_and_shards_streamed_or_shuffled(spark, vectors, monkeypatch, shuffle_cost):
+    monkeypatch.setattr(delivery, "_SHUFFLE_COST", shuffle_cost)
+    shapes = cycle([(2, 3), (3, 1)])
+    monkeypatch.setattr(plan, "_grid", lambda group, *_: plan.Grid(group, *next(shapes)))
+    groups = {key: str(key % 2) if key > 5 else "small" for key in vectors}
+    grouped = frame_of(spark, vectors).join(spark.createDataFrame(list(groups.items()), "id long, shop string"), "id")
+    found = similar_pairs(grouped, within="shop", top_k=3, task_memory="96k")
+    assert sorted(found.drop("shop", "neighbor_shop").collect()) == brute.pairs(vectors, 3, groups=groups)
+    assert next(shapes) == (2, 3)  # Both large groups had a grid.
+
+
+@pytest.mark.parametrize(
+    ("queries", "rows", "expected"),
+    [(10**6, 10**6, (16, 1)), (100, 10**7, (1, 16)), (10**7, 100, (32, 1)), (10**5, 10**7, (1, 14)), (50, 50, (1, 1))],
+)
+def test_the_larger_side_is_the_one_that_is_cut(queries, rows, expected):
+    group = plan.Group(0, queries, size=queries * 1000.0, work=float(queries) * rows)
+    assert plan._grid(group, budget=400e6, cores=16, block_rows=60_000)[1:] == expected
+
+
+def test_a_kernels_table_may_have_more_rows_than_a_batch(spark):
+    def numbered(_):
+        yield pa.table({"n": range(70_000), "word": [f"w{n}" if n % 7 else None for n in range(70_000)]})
+
+    found = map_tables(spark.range(0, 1, 1, 1), numbered, schema_of(n=T.LongType(), word=T.StringType()))
+    expected = F.when(F.col("n") % 7 != 0, F.concat(F.lit("w"), "n"))
+    assert found.where(F.col("word").eqNullSafe(expected)).count() == 70_000
 
 
 def test_against_another_corpus_equal_ids_are_different_documents(spark, vectors):

@@ -1,21 +1,23 @@
 """Parquet, ORC, catalog tables and other sources, which Spark reads itself."""
 
+import re
+from collections.abc import Iterable
 from urllib.parse import unquote
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from tfidf_spark.columns import missing_column
+from tfidf_spark.columns import find_name, missing_column
 from tfidf_spark.errors import InputError
 from tfidf_spark.reading.parsing import is_plain_integer
 from tfidf_spark.reading.sources import Source
 from tfidf_spark.settings import Settings
 from tfidf_spark.stages.documents import text_of
 from tfidf_spark.stages.frames import cores_of, escape_glob, pieces
+from tfidf_spark.storage import without_secrets
 
 _WORTH_SPREADING = 32 << 20
-_MOST_SUSPECTS = 20
 
 
 def read_with_spark(spark: SparkSession, source: Source, settings: Settings) -> DataFrame:
@@ -32,12 +34,19 @@ def read_with_spark(spark: SparkSession, source: Source, settings: Settings) -> 
             .load(source.location if source.location != "-" else None)
         )
     except Exception as error:
-        said = str(getattr(error, "java_exception", error)).strip().splitlines()[0]
-        for secret in filter(lambda value: len(value) > 5, options.values()):
-            said = said.replace(secret, "***")
+        said = _blanked(str(getattr(error, "java_exception", error)), options.values()).strip().splitlines()[0]
         raise InputError(
-            f"Spark cannot read {source.location} as {source.format}: {said[:500]} Check the input and --format."
+            f"Spark cannot read {without_secrets(source.location)} as {source.format}: {said[:500]} "
+            "Check the input and --format."
         ) from None
+
+
+def _blanked(message: str, values: Iterable[str]) -> str:
+    """Any option's value may be a secret. A short one goes only where it stands alone, or no word would be left."""
+    for value in sorted(filter(None, values), key=len, reverse=True):
+        pattern = re.escape(value) if len(value) > 5 else rf"(?<![^\W_]){re.escape(value)}(?![^\W_])"
+        message = re.sub(pattern, "***", message)
+    return without_secrets(message)
 
 
 def _read_files(spark: SparkSession, source: Source, options: dict[str, str]) -> DataFrame:
@@ -67,13 +76,14 @@ def _read_files(spark: SparkSession, source: Source, options: dict[str, str]) ->
 def require_text_in_each_file(frame: DataFrame, source: Source, settings: Settings) -> None:
     """Spark takes its columns from one file, and reads nulls from any other that lacks them."""
     files = frame.groupBy(F.col("_metadata.file_path")).agg(F.count(text_of(frame, settings)).alias("texts"))
-    for row in files.where(F.col("texts") == 0).orderBy("file_path").limit(_MOST_SUSPECTS).collect():
-        path = unquote(row["file_path"])
-        alone = (
-            frame.sparkSession.read.format(source.format).options(**dict(settings.read_option)).load(escape_glob(path))
-        )
-        if not set(alone.columns) <= set(frame.columns):
-            raise missing_column(settings.text_column[0], "--text-column", alone.columns, path)
+    reader = frame.sparkSession.read.format(source.format).options(**dict(settings.read_option))
+    names = frame.columns
+    text_columns = {find_name(name, names) or find_name(name.split(".")[0], names) for name in settings.text_column}
+    for path in sorted(unquote(row["file_path"]) for row in files.where(F.col("texts") == 0).collect()):
+        columns = reader.load(escape_glob(path)).columns
+        # Another column in place of the text's is a sign that the text is there, under that name.
+        if not text_columns <= set(columns) and not set(columns) <= set(names):
+            raise missing_column(settings.text_column[0], "--text-column", columns, path)
 
 
 def on_every_core(documents: DataFrame, source: Source) -> DataFrame:
