@@ -7,6 +7,8 @@ from pathlib import Path
 from benchmarks.corpora import sampled, saved
 from benchmarks.harness import manifest_of, module, ours, warm_up
 
+RUNS = 5
+
 
 def main() -> None:
     corpus = sampled(sys.argv[1], sys.maxsize).select(["id", "text"])
@@ -17,8 +19,12 @@ def main() -> None:
             own = ours(saved(corpus[:rows], folder / "corpus.parquet"), folder / "full", "--report")
             print(f"{rows:>9,} documents {own}  {manifest_of(folder / 'full')['seconds']}", flush=True)
         new = saved(corpus[old:], folder / "new.parquet")
-        own = ours(new, folder / "more", "--extend", folder / "full", "--no-report")
-        print(f"{len(corpus) - old:>9,} more      {own}  {manifest_of(folder / 'more')['seconds']}")
+        for _ in range(RUNS):  # In turn, so that both meet the same moods of the machine.
+            ours(folder / "corpus.parquet", folder / "full")
+            own = ours(new, folder / "more", "--extend", folder / "full")
+            full, more = (manifest_of(folder / output)["seconds"] for output in ("full", "more"))
+            share = (more["pairs"] + more["merge"]) / full["pairs"]
+            print(f"{len(corpus) - old:>9,} more      {own}  {more}  {share:.1%} of the pairs in {full}", flush=True)
 
         print("a bare Spark job", module("benchmarks.spark_peers", "bare", new, folder / "bare"))
         print("show ID         ", module("tfidf_spark", "show", folder / "full", corpus["id"][old // 2]))

@@ -13,7 +13,7 @@ from tfidf_spark.errors import InputError, input_errors_unwrapped
 from tfidf_spark.kernels.text.analyzer import Analyzer
 from tfidf_spark.manifest import Manifest, ModelFacts
 from tfidf_spark.stages.folders import read_written, write_parts, writing
-from tfidf_spark.stages.frames import map_tables, read_parquet, schema_of, totals, union_of
+from tfidf_spark.stages.frames import map_tables, read_parquet, schema_of, summed, union_of
 from tfidf_spark.stages.packing import VECTOR, unpack_vectors, with_lists, with_types
 from tfidf_spark.stages.vocabulary import SCHEMA, Vocabulary
 from tfidf_spark.storage import Storage, locate
@@ -66,7 +66,7 @@ class TableWriter:
             return map_tables(packed, lambda batches: map(_tallies, write(batches)), schema)
 
         written = union_of(tallied(*part) for part in enumerate(parts))
-        self.tallies[name] = totals(written, **{key: F.sum(key) for key in schema.names})
+        self.tallies[name] = summed(written)
         self.frames[name] = read_written(written.sparkSession, folder, with_types(parts[0], VECTOR))
 
     def write_model(self, vocabulary: Vocabulary) -> None:

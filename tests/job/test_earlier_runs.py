@@ -60,9 +60,10 @@ def test_an_increment_equals_brute_force(run, tmp_path, options, threshold):
 @pytest.mark.parametrize(
     ("place", "options"),
     [
-        ("here", {"top_k": 3}),
+        ("here", {"top_k": 3, "measure": "manhattan"}),
         ("here", {"top_k": "all", "min_score": 0.2}),
-        ("here", {"top_k": 2, "measure": "euclidean", "keep_column": "seen"}),
+        ("here", {"top_k": 2, "keep_column": "seen"}),
+        ("with little memory", {"top_k": 3}),
         ("lake", {"top_k": 3}),
     ],
 )
@@ -77,8 +78,8 @@ def test_increments_on_increments_over_shards_and_small_blocks(run, tmp_path, on
     run(batch("first", 0, 110, range(0, 220, 2)), where(tmp_path / "0"), **options)
     monkeypatch.setattr(plan, "_grid", lambda group, *_: plan.Grid(group, 2, 2))
     # New ids lie between the old ones, so that they win some ties and lose others. The last batch replaces.
-    steps = [(110, 135, range(1, 200, 8), "256k"), (135, 150, range(20, 35), "32k")]
-    for number, (start, end, ids, memory) in enumerate(steps, 1):
+    memory = "32k" if place == "with little memory" else "1m"
+    for number, (start, end, ids) in enumerate([(110, 135, range(1, 200, 8)), (135, 150, range(20, 35))], 1):
         earlier, output = tmp_path / str(number - 1), tmp_path / str(number)
         run(batch(f"batch{number}", start, end, ids), where(output), extend=where(earlier), task_memory=memory)
         vectors = vectors_in(output / "vectors")

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from tests import brute
 from tfidf_spark.kernels.components import stars
 from tfidf_spark.kernels.search import block, head, tiles, twins
+from tfidf_spark.kernels.search.lists import merged_lists
 from tfidf_spark.kernels.search.measures import MEASURES
 from tfidf_spark.kernels.search.neighbors import Search, nearest, reaching
 
@@ -203,3 +204,18 @@ def test_shared_terms_come_weightiest_first(measure, parts):
         shared = rows_of(nearest(Search(measure, explain=most), table, [table], 1))[0][-1]
         assert [each["index"] for each in shared] == ([0, 2] if measure == "dice" else [2, 0])[:most]
         assert [each["contribution"] for each in shared] == pytest.approx(parts[:most])
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from("abc"), st.sampled_from("abcdefé")), max_size=40),
+    st.sampled_from([1.0, -1.0]),
+    st.integers(1, 8),
+)
+def test_merged_lists_drop_repeats_and_break_ties_by_id(ends, sign, k):
+    pairs = [{"id": a, "neighbor_id": b, "score": (ord(a) + ord(b)) % 3 / 4} for a, b in ends]
+    expected = []
+    for key in "abc":
+        listed = sorted({(-sign * pair["score"], pair["neighbor_id"]) for pair in pairs if pair["id"] == key})
+        expected += [(key, other, rank, abs(merit)) for rank, (merit, other) in enumerate(listed[:k], 1)]
+    table = pa.Table.from_pylist(pairs, pa.schema({"id": "string", "neighbor_id": "string", "score": "double"}))
+    assert sorted(rows_of([merged_lists(table, sign, k)]), key=lambda row: (row[0], row[2])) == expected

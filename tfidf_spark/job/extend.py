@@ -1,5 +1,6 @@
 """The steps of `--extend`: which documents change, and the tables brought up to date."""
 
+from functools import partial
 from pathlib import Path
 
 from pyspark.sql import DataFrame
@@ -28,23 +29,22 @@ def _earlier(job: Job, table: str, rows: str = "documents") -> Stored:
     return Stored(frame, job.previous.manifest.counts[rows], folder)
 
 
-def find_change(job: Job, vectors: DataFrame) -> Change:
+def find_change(job: Job, vectors: DataFrame, entries: int) -> Change:
     """The new vectors in the earlier run's types, and the old documents that they replace or that are removed."""
     earlier = _earlier(job, "vectors").frame
-    added = keep(_conformed(vectors, with_types(earlier, PACKED_VECTOR)))
+    added = Stored.of(_conformed(vectors, with_types(earlier, PACKED_VECTOR)), job.scratch)
     # The parts of a split document go together, since its new text may have fewer.
     source = F.regexp_replace("id", "#[0-9]+$", "") if job.settings.split else F.col("id").cast("string")
     old = earlier.select("id", source.alias("source"))
-    named = added.select(source.alias("id"))
+    named = added.frame.select(source.alias("id"))
     if job.settings.remove:
         removed = keep(read_ids(job.spark, job.settings.remove, job.settings))
         if unknown := without(removed, old.select(F.col("source").alias("id"))).count():
             job.notes.append(f"{unknown:,} of the ids to remove are not in the earlier run.")
         named = named.union(removed)
-    job.counts["added"] = added.count()
     gone = Stored.of(among(old, named, "source").select("id"), job.scratch)
-    job.counts["replaced_or_removed"] = gone.rows
-    return Change(added, gone, job.scratch)
+    job.counts["added"], job.counts["replaced_or_removed"] = added.rows, gone.rows
+    return Change(added, entries, gone, job.scratch)
 
 
 def _conformed(vectors: DataFrame, schema: T.StructType) -> DataFrame:
@@ -70,7 +70,7 @@ def with_earlier_vectors(job: Job, change: Change) -> list[DataFrame]:
     assert job.previous
     earlier = _earlier(job, "vectors")
     files = vector_files(job.previous.manifest.counts["weights"], earlier.rows, job.spark)
-    return [pack_vectors(parted(earlier, change.gone, files, job.settings.task_memory)[1]), change.added]
+    return [pack_vectors(parted(earlier, change.gone, files, job.settings.task_memory)[1]), change.added.frame]
 
 
 def extended_pairs(job: Job, change: Change, vectors: DataFrame, everyone: Packed, vocabulary: Vocabulary) -> None:
@@ -78,8 +78,8 @@ def extended_pairs(job: Job, change: Change, vectors: DataFrame, everyone: Packe
         earlier = _earlier(job, "pairs", "pairs")
         found, touched = find_candidates(earlier, change, everyone, job.settings)
     with job.progress.stage("merge", "merging them with the earlier pairs"):
-        candidates = finish_pairs(found.frame.withColumn("rank", F.lit(0)), vectors, vectors, vocabulary, job.settings)
-        job.tables.write_pairs(merged_pairs(earlier, candidates, touched, change, job.settings))
+        finish = partial(finish_pairs, vectors=vectors, others=vectors, vocabulary=vocabulary, settings=job.settings)
+        job.tables.write_pairs(merged_pairs(earlier, found, touched, change, finish, job.settings))
 
 
 def extended_links(job: Job, change: Change, everyone: Packed) -> DataFrame:

@@ -27,7 +27,7 @@ def run_stages(job: Job) -> Vocabulary:
         job.tables.write_model(vocabulary)
     with job.progress.stage("vectors", "joining idf back to the counts"):
         weighed = [weigh_counts(each, vocabulary, job.settings) for each in counts]
-        change = find_change(job, weighed[0]) if job.settings.extend else None
+        change = find_change(job, weighed[0], counts[0].entries) if job.settings.extend else None
         corpora = [with_earlier_vectors(job, change)] if change else [[each] for each in weighed]
         sides = write_vectors(job, corpora)
     write_neighbors(job, sides, vocabulary, change)

@@ -70,6 +70,8 @@ def _local_conf(settings: Settings) -> dict[str, str]:
         "spark.driver.defaultJavaOptions": " ".join(_JAVA_OPTIONS),
         "spark.python.daemon.module": "tfidf_spark.job.daemon",
         "spark.buffer.size": str(1 << 20),
+        # Each sort and hash table starts with a page, by default up to 64 MB to clear. A task may have 8,192.
+        "spark.buffer.pageSize": f"{(_memory() >> 33) + 1}m",
         "spark.shuffle.checksum.enabled": "false",
         "spark.ui.enabled": "false",
         "spark.sql.shuffle.partitions": str(4 * cores),

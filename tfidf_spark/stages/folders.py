@@ -5,7 +5,7 @@ Arrow moves a table several times as fast as the JVM, which handles each row by 
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -13,12 +13,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyspark import TaskContext
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import to_arrow_schema
 
 from tfidf_spark.kernels.arrays import rebatch, whole
-from tfidf_spark.stages.frames import Batches, Work, map_tables, read_parquet, schema_of, totals, union_of
+from tfidf_spark.stages.frames import Batches, Work, map_tables, read_parquet, schema_of, summed, union_of
 
 _ROW_GROUP_BYTES, _BATCH_BYTES = 32 << 20, 4 << 20
 _PLAIN = (T.IntegralType, T.FloatType, T.DoubleType, T.BinaryType, T.BooleanType, T.DateType)
@@ -51,7 +50,7 @@ def write_parts(folder: Path, parts: list[DataFrame]) -> int:
         write, schema = writing(folder, part), schema_of(rows=T.LongType())
         return map_tables(frame, lambda batches: [pa.table({"rows": [sum(map(len, write(batches)))]})], schema)
 
-    return int(totals(union_of([counted(*part) for part in enumerate(parts)]), rows=F.sum("rows"))["rows"])
+    return summed(union_of(counted(*part) for part in enumerate(parts)))["rows"]
 
 
 def read_written(spark: SparkSession, folder: Path, schema: T.StructType) -> DataFrame:
@@ -82,6 +81,9 @@ class Folder:
     def of(cls, path: Path | None, schema: T.StructType) -> "Folder | None":
         """These columns of the table in a folder, unless only Spark should read them."""
         return cls(path, to_arrow_schema(schema)) if path and is_plain(schema) else None
+
+    def select(self, *columns: str) -> "Folder":
+        return replace(self, schema=pa.schema(map(self.schema.field, columns)))
 
     def read(self, columns: list[str], where: pc.Expression | None = None) -> pa.Table:
         """These columns of all the rows that meet a condition."""

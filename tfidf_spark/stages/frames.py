@@ -116,9 +116,15 @@ def union_of(frames: Iterable[DataFrame]) -> DataFrame:
 
 def totals(frame: DataFrame, **columns: Column) -> dict[str, Any]:
     """Aggregates over a whole frame, where a null counts as 0."""
-    with input_errors_unwrapped():
-        row = frame.agg(*(value.alias(name) for name, value in columns.items())).collect()[0]
+    row = frame.agg(*(value.alias(name) for name, value in columns.items())).collect()[0]
     return {name: value or 0 for name, value in row.asDict().items()}
+
+
+def summed(counts: DataFrame) -> dict[str, int]:
+    """The sum of each column, for a frame with a few rows from each task. That needs no second stage."""
+    with input_errors_unwrapped():
+        rows = counts.collect()
+    return {name: sum(row[name] for row in rows) for name in counts.columns}
 
 
 def cores_of(spark: SparkSession) -> int:

@@ -21,7 +21,7 @@ from tfidf_spark.stages.plan import BLOCK_SHARE, PER_INDEX_ENTRY, PER_QUERY_ENTR
 logger = logging.getLogger(__name__)
 
 _STORED_PER_ENTRY = 12
-_LEAST_BLOCK_BYTES = 8 << 20
+_LEAST_BLOCK_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -71,14 +71,14 @@ def _share(folder: Folder, number: int, shares: int) -> Batches:
 
 
 def _blocks(indexed: Batches, query_bytes: int, task_memory: int) -> Iterator[pa.Table]:
-    """Each block costs a pass over the queries. Where those are few, small blocks win: they reuse their memory."""
+    """Each block costs a pass over the queries. Where those are few, small blocks win: they need less fresh memory."""
     scale = _STORED_PER_ENTRY / PER_INDEX_ENTRY
     size = min(int(task_memory * BLOCK_SHARE * scale), max(_LEAST_BLOCK_BYTES, 4 * query_bytes))
     return map(pa.Table.combine_chunks, rebatch(indexed, size, int(PER_ROW * scale)))
 
 
 def both_ways(task: Task, task_memory: int) -> Task:
-    """A task in which each block, as it passes, also searches among those of the queries that are `is_new`.
+    """A task in which each block, as it passes, also searches among the queries, or those marked `is_new`.
 
     So one delivery serves both searches. The lists that come back are partial, and their ranks mean nothing.
     """
@@ -89,7 +89,7 @@ def both_ways(task: Task, task_memory: int) -> Task:
         return (rows[run] for run in runs_within(costs, int(task_memory * BLOCK_SHARE / 2)))
 
     def run(held: pa.Table, blocks: Iterable[pa.Table]) -> Iterator[pa.Table]:
-        new = held.filter(held["is_new"])
+        new = held.filter(held["is_new"]) if "is_new" in held.column_names else held
         passed: deque[pa.Table] = deque()
 
         def noted(block: pa.Table) -> pa.Table:

@@ -15,7 +15,7 @@ from tfidf_spark.kernels.search.sweep import sweep
 from tfidf_spark.kernels.search.tiles import TILE_ROWS, tiles_of
 from tfidf_spark.kernels.search.twins import search_shadowed, split_twins
 
-TRIAL_QUERIES = 256
+TRIAL_QUERIES, SAMPLED_TERMS = 256, 50_000
 LEAST_PREFIX_FLOOR = 0.45
 """Below this similarity the prefix filter is not worth a trial."""
 INDEXING_COST = 10
@@ -161,9 +161,10 @@ class Block:
         """What a sweep costs for one query on average, in the time that the filter takes for one posting."""
         rows = len(self._members)
         shares = np.bincount(self._matrix.indices, minlength=self._width) / len(self.index.sizes)
-        queries = len(self.queries.sizes)
-        terms_per_pair = np.minimum(shares, HEAD_SHARE)[self.queries.terms].sum() / queries
+        terms = len(self.queries.terms) / len(self.queries.sizes)
+        sample = self.queries.terms[:: 1 + len(self.queries.terms) // SAMPLED_TERMS]
+        terms_per_pair = terms * np.minimum(shares[sample], HEAD_SHARE).mean()
         group_rows = np.bincount(self.index.groups, minlength=self.queries.groups.max() + 1)
         rows = min(rows, group_rows[self.queries.groups].mean() + TILE_ROWS)
         # Measured: a row's sum costs 0.04, a shared term 0.25, and each of a query's terms 3 for each tile.
-        return float(rows * (0.04 + 0.25 * terms_per_pair + 3 * len(self.queries.terms) / queries / TILE_ROWS))
+        return float(rows * (0.04 + 0.25 * terms_per_pair + 3 * terms / TILE_ROWS))

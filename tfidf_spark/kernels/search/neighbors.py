@@ -12,10 +12,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfidf_spark.kernels.arrays import Array, number, offsets_of, positions_in_rows, unpack, whole
+from tfidf_spark.kernels.arrays import Array, number, unpack, whole
 from tfidf_spark.kernels.search.best import start_best
 from tfidf_spark.kernels.search.block import Block, Hits, Side
 from tfidf_spark.kernels.search.explain import shared_terms
+from tfidf_spark.kernels.search.lists import best_hits
 from tfidf_spark.kernels.search.measures import DISTANCES, MEASURES, TICKS
 
 _HITS_SORTED_AT_ONCE = 1 << 16
@@ -61,10 +62,10 @@ def nearest(search: Search, queries: pa.Table, blocks: Iterable[pa.Table], k: in
         del block, indices, table, hits  # Free this block before the next one arrives.
         pa.default_memory_pool().release_unused()
         if sum(map(len, found)) > 1.25 * best.merits.size:  # Ties across blocks, which only ids can settle.
-            found = [pa.concat_tables(_ranked(part, wanted).drop_columns("rank") for part in _by_query(found))]
-        yield _finished(search, queries, _ranked(found[-1][:0], k))
+            found = [pa.concat_tables(best_hits(part, wanted).drop_columns("rank") for part in _by_query(found))]
+        yield _finished(search, queries, best_hits(found[-1][:0], k))
     for part in _by_query(found):
-        yield _finished(search, queries, _ranked(_without_self(search, queries, part), k))
+        yield _finished(search, queries, best_hits(_without_self(search, queries, part), k))
 
 
 def reaching(
@@ -115,13 +116,6 @@ def _by_query(found: list[pa.Table]) -> Iterator[pa.Table]:
         spans = (np.searchsorted(each, np.array([first, min(first + step, end)], np.int32)) for each in numbers)
         parts = [hits[start:stop] for hits, (start, stop) in zip(found, spans, strict=True)]
         yield pa.concat_tables(parts).combine_chunks()
-
-
-def _ranked(hits: pa.Table, k: int) -> pa.Table:
-    """The k best hits of each query, in order."""
-    order = pc.sort_indices(hits, [("query", "ascending"), ("merit", "descending"), ("neighbor_id", "ascending")])
-    ranks = positions_in_rows(offsets_of(np.unique(hits["query"].to_numpy(), return_counts=True)[1])) + 1
-    return hits.take(order.filter(ranks <= k)).append_column("rank", pa.array(ranks[ranks <= k], pa.int32()))
 
 
 def _finished(search: Search, queries: pa.Table, hits: pa.Table) -> pa.Table:
