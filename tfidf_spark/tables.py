@@ -12,9 +12,10 @@ from pyspark.sql import types as T
 from tfidf_spark.errors import InputError, input_errors_unwrapped
 from tfidf_spark.kernels.text.analyzer import Analyzer
 from tfidf_spark.manifest import Manifest, ModelFacts
-from tfidf_spark.stages.folders import read_written, write_parts, writing
+from tfidf_spark.stages.folders import Folder, read_written, write_parts, writing
 from tfidf_spark.stages.frames import map_tables, read_parquet, schema_of, summed, union_of
 from tfidf_spark.stages.packing import VECTOR, unpack_vectors, with_lists, with_types
+from tfidf_spark.stages.stored import Stored
 from tfidf_spark.stages.vocabulary import SCHEMA, Vocabulary
 from tfidf_spark.storage import Storage, locate
 
@@ -68,6 +69,11 @@ class TableWriter:
         written = union_of(tallied(*part) for part in enumerate(parts))
         self.tallies[name] = summed(written)
         self.frames[name] = read_written(written.sparkSession, folder, with_types(parts[0], VECTOR))
+
+    def stored(self, name: str) -> Stored:
+        """A table that has been written."""
+        frame = self.frames[name]
+        return Stored(frame, self.tallies[name]["rows"], Folder.of(self.folder and self.folder / name, frame.schema))
 
     def write_model(self, vocabulary: Vocabulary) -> None:
         self.write("vocabulary", vocabulary.frame.coalesce(1 + vocabulary.terms // 4_000_000))

@@ -63,6 +63,7 @@ def test_an_increment_equals_brute_force(run, tmp_path, options, threshold):
         ("here", {"top_k": 3, "measure": "manhattan"}),
         ("here", {"top_k": "all", "min_score": 0.2}),
         ("here", {"top_k": 2, "keep_column": "seen"}),
+        ("with little memory", {"top_k": 2, "within": "shop"}),
         ("with little memory", {"top_k": 3}),
         ("lake", {"top_k": 3}),
     ],
@@ -73,7 +74,7 @@ def test_increments_on_increments_over_shards_and_small_blocks(run, tmp_path, on
 
     def batch(name, start, end, ids):
         seen = [datetime(2025, 1, 1, key % 24) for key in ids]
-        return write_parquet(tmp_path / f"{name}.parquet", texts[start:end], ids, seen=seen)
+        return write_parquet(tmp_path / f"{name}.parquet", texts[start:end], ids, seen=seen, shop=["a"] * len(ids))
 
     run(batch("first", 0, 110, range(0, 220, 2)), where(tmp_path / "0"), **options)
     monkeypatch.setattr(plan, "_grid", lambda group, *_: plan.Grid(group, 2, 2))

@@ -33,7 +33,7 @@ def test_a_partitioned_corpus_gives_the_documented_tables(run, tmp_path):
         "vectors": ["id int16", "indices list<element: int32>", "values list<element: double>", "part int32"],
         "pairs": [
             *["id int16", "neighbor_id int16", "rank int32", "score double"],
-            "shared_terms list<element: struct<term: string, contribution: double> not null>",
+            "shared_terms list<element: struct<term: string, contribution: double>>",
             *["part int32", "neighbor_part int32"],
         ],
         "clusters": ["id int16", "cluster_id int16", "size int64"],
@@ -120,6 +120,24 @@ def test_a_cluster_is_a_chain_of_pairs(run):
     output, _ = run(texts, min_score=0.5, clusters=True, unique_pairs=True, weighting="sklearn")
     assert scores(output) == [(1, 2, 0.544328), (2, 3, 0.544328)]
     assert rows(output / "clusters") == [(1, 1, 3), (2, 1, 3), (3, 1, 3)]
+
+
+@pytest.mark.parametrize("options", [{"top_k": 0}, {"top_k": 1}, {"top_k": 2, "unique_pairs": True}])
+def test_clusters_have_the_pairs_that_no_list_had_room_for(run, options):
+    # Each trio fills its own lists, and only a weaker pair joins it to the next.
+    trios = [text for text in ("a1 a2 a3", "a2 a3 a4", "a3 a4 a5") for _ in range(3)]
+    output, _ = run([*trios, *made_up_texts(60)], weighting="counts", min_score=0.6, clusters=True, **options)
+    vectors = vectors_in(output / "vectors")
+    assert rows(output / "clusters") == brute.clusters(vectors, brute.pairs(vectors, "all", threshold=0.6))
+    assert rows(output / "clusters")[8] == (9, 1, 9)
+
+
+def test_against_a_corpus_whose_ids_only_spark_reads(run, tmp_path):
+    texts = made_up_texts(40)
+    other = write_parquet(tmp_path / "other.parquet", texts[10:], [Decimal(key) / 4 for key in range(30)])
+    output, _ = run(texts[:10], against=other, top_k=2)
+    others = vectors_in(output / "against_vectors")
+    assert pairs_in(output) == brute.pairs(vectors_in(output / "vectors"), 2, others=others)
 
 
 def test_a_null_id_names_its_file_and_leaves_nothing(run, tmp_path):

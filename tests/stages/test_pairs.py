@@ -104,6 +104,15 @@ def test_the_larger_side_is_the_one_that_is_cut(queries, rows, expected):
     assert plan._grid(group, budget=400e6, cores=16, block_rows=60_000)[1:] == expected
 
 
+def test_a_task_whose_queries_all_come_last_fails_rather_than_find_nothing(spark, vectors, monkeypatch):
+    def backwards(rows, _):
+        return rows.repartition(1).sortWithinPartitions("is_query").withColumn("task", F.lit(0))
+
+    monkeypatch.setattr(delivery, "_streamed", backwards)
+    with pytest.raises(Exception, match="delivered a query after indexed rows"):
+        similar_pairs(frame_of(spark, vectors)).collect()
+
+
 def test_a_kernels_table_may_have_more_rows_than_a_batch(spark):
     def numbered(_):
         yield pa.table({"n": range(70_000), "word": [f"w{n}" if n % 7 else None for n in range(70_000)]})

@@ -70,7 +70,7 @@ def with_earlier_vectors(job: Job, change: Change) -> list[DataFrame]:
     assert job.previous
     earlier = _earlier(job, "vectors")
     files = vector_files(job.previous.manifest.counts["weights"], earlier.rows, job.spark)
-    return [pack_vectors(parted(earlier, change.gone, files, job.settings.task_memory)[1]), change.added.frame]
+    return [pack_vectors(parted(earlier, change.gone, files, job.settings.task_memory)[1].frame), change.added.frame]
 
 
 def extended_pairs(job: Job, change: Change, vectors: DataFrame, everyone: Packed, vocabulary: Vocabulary) -> None:

@@ -6,10 +6,10 @@ from pyspark.sql import functions as F
 from tfidf_spark.job.context import Job
 from tfidf_spark.job.extend import extended_links, extended_pairs, find_change, with_earlier_vectors
 from tfidf_spark.job.tally import tally
-from tfidf_spark.stages.clusters import clusters_of, links
+from tfidf_spark.stages.clusters import clusters_of, links, links_beside
 from tfidf_spark.stages.counts import Counts
 from tfidf_spark.stages.folders import Folder
-from tfidf_spark.stages.frames import frame_from_tasks, keep, union_of
+from tfidf_spark.stages.frames import keep, union_of
 from tfidf_spark.stages.increments import Change
 from tfidf_spark.stages.keywords import top_terms
 from tfidf_spark.stages.packing import VECTOR, Packed, searchable, with_types
@@ -65,8 +65,8 @@ def _written_for_search(job: Job, name: str, parts: list[DataFrame]) -> Packed:
     rows, empty, weights = (tables.tallies[name][key] for key in ("rows", "empty", "weights"))
     if folder is None:
         return Packed(for_search(parts[0], job.settings), rows - empty, weights)
-    tasks = vector_files(weights, rows, job.spark)
-    frame = frame_from_tasks(job.spark, lambda at: map(searchable, folder.share(at, tasks)), tasks, needed.schema)
+    folder = folder.then(searchable)
+    frame = folder.frame(job.spark, vector_files(weights, rows, job.spark), needed.schema)
     return Packed(frame, rows - empty, weights, folder)
 
 
@@ -84,7 +84,7 @@ def write_neighbors(job: Job, sides: list[Packed], vocabulary: Vocabulary, chang
             job.tables.write_pairs([finish_pairs(pairs, vectors, others, vocabulary, settings)])
     if settings.clusters:
         with stage("clusters", "connecting duplicates"):
-            found = extended_links(job, change, queries) if change else links(queries, queries, settings)
+            found = extended_links(job, change, queries) if change else _links(job, queries)
             is_grouped = F.col("size") > 1
             leads = is_grouped & (F.col("id") == F.col("cluster_id"))
             clusters = clusters_of(vectors, found, settings.task_memory)
@@ -92,3 +92,9 @@ def write_neighbors(job: Job, sides: list[Packed], vocabulary: Vocabulary, chang
     if settings.keywords:
         with stage("keywords", "choosing keywords"):
             job.tables.write("keywords", top_terms(vectors, vocabulary, settings.keywords, settings.task_memory))
+
+
+def _links(job: Job, everyone: Packed) -> DataFrame:
+    if not job.settings.top_k:
+        return links(everyone, everyone, job.settings)
+    return links_beside(job.tables.stored("pairs"), everyone, job.scratch, job.settings)

@@ -1,16 +1,19 @@
 """Duplicate clusters: the connected components of all pairs that reach the threshold."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
+from tfidf_spark.kernels.arrays import rebatch
 from tfidf_spark.kernels.components import stars
 from tfidf_spark.kernels.search.neighbors import Search, reaching
 from tfidf_spark.settings import Settings
-from tfidf_spark.stages.frames import Batches, keep, map_tables
+from tfidf_spark.stages.frames import Batches, cores_of, keep, map_tables
 from tfidf_spark.stages.packing import Packed
+from tfidf_spark.stages.stored import Stored, parted_vectors
 from tfidf_spark.stages.tasks import Task, run_search
 
 _BYTES_PER_LINK = 512
@@ -29,6 +32,25 @@ def links(queries: Packed, index: Packed, settings: Settings) -> DataFrame:
         return stars(reaching(search, held, blocks, capacity, twins), capacity // 2)
 
     return run_search(queries, index, Task(linked, {}, 400), settings.task_memory)
+
+
+def links_beside(pairs: Stored, everyone: Packed, scratch: Path | None, settings: Settings) -> DataFrame:
+    """The same, from the published pairs. Those lack a pair only if the lists of both its documents are full."""
+    memory, spark, ends = settings.task_memory, pairs.frame.sparkSession, pairs.frame.select("id", "neighbor_id")
+    if settings.unique_pairs:  # These have lost their ranks, but a full list still leaves k pairs.
+        degrees = ends.select(F.explode(F.array("id", "neighbor_id")).alias("id")).groupBy("id").count()
+        full = degrees.where(F.col("count") >= settings.last_rank)
+    else:
+        full = pairs.frame.where(F.col("rank") == settings.last_rank)
+    crowded, _ = parted_vectors(everyone, Stored.of(full.select("id"), scratch), scratch, memory)
+
+    listed = pairs.folder.select(*ends.columns).frame(spark, cores_of(spark), ends.schema) if pairs.folder else ends
+
+    def reduced(batches: Batches) -> Iterator[pa.Table]:
+        for table in rebatch(batches, memory // 8, _BYTES_PER_LINK // 8):
+            yield from stars([table], len(table))
+
+    return map_tables(listed, reduced, ends.schema).union(links(crowded, crowded, settings))
 
 
 def clusters_of(ids: DataFrame, found: DataFrame, task_memory: int) -> DataFrame:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from tfidf_spark.stages.frames import Batches
+from tfidf_spark.stages.frames import Batches, keep
 from tfidf_spark.stages.packing import Packed
 from tfidf_spark.stages.plan import Grid, Plan, group_key
 
@@ -22,13 +22,18 @@ def both_sides(queries: Packed, index: Packed) -> DataFrame:
     return queries.frame.withColumn("is_query", F.lit(True)).unionByName(indexed, allowMissingColumns=True)
 
 
-def deliver(rows: DataFrame, count: int, plan: Plan) -> list[DataFrame]:
+def deliver(queries: Packed, index: Packed, plan: Plan) -> list[DataFrame]:
     """Frames in which the rows of each `task` stand together: some queries, and then rows that they may pair with."""
-    frames = []
-    if plan.grids:
-        read = count * sum(grid.tasks for grid in plan.grids)
-        wanted = sum(grid.shards * grid.group.queries + grid.slices * grid.group.rows for grid in plan.grids)
-        frames.append((_shuffled if read > _SHUFFLE_COST * max(wanted, 1) else _streamed)(rows, plan.grids))
+    rows, frames = both_sides(queries, index), []
+    read = (queries.rows + index.rows) * sum(grid.tasks for grid in plan.grids)
+    wanted = sum(grid.shards * grid.group.queries + grid.slices * grid.group.rows for grid in plan.grids)
+    if read > _SHUFFLE_COST * max(wanted, 1):
+        frames.append(_shuffled(rows, plan.grids))
+    elif plan.grids:
+        # `coalesce` keeps the order of partitions, but moves the first that has a preferred host to the front.
+        # Kept queries have one whenever the index has, once another job has made the scheduler look again.
+        leading = queries if queries is index else Packed.of(keep(queries.frame))
+        frames.append(_streamed(both_sides(leading, index), plan.grids))
     if plan.shared_tasks:
         key = group_key(rows)
         small = rows.where(~key.isin([grid.group.key for grid in plan.grids])).repartition(plan.shared_tasks, key)
@@ -78,7 +83,7 @@ def _streamed(rows: DataFrame, grids: list[Grid]) -> DataFrame:
 
 def _shuffled(rows: DataFrame, grids: list[Grid]) -> DataFrame:
     """Send each row to the tasks that want it. This is for many tasks that each want few of the rows."""
-    at = F.array_position(_keys(grids), group_key(rows)).cast("int") - 1
+    at = F.call_function("array_position", _keys(grids), group_key(rows)).cast("int") - 1  # As Spark 3 takes it.
     (slices, shards), first = _shape(grids, at), _first_tasks(grids)[at]
     of_slice, of_shard = first + _part("id", slices), first + _part("neighbor_id", shards) * slices
     tasks = F.when(F.col("is_query"), F.sequence(of_slice, of_slice + (shards - 1) * slices, slices)).otherwise(

@@ -6,6 +6,7 @@ Arrow moves a table several times as fast as the JVM, which handles each row by 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import reduce
 from pathlib import Path
 
 import pyarrow as pa
@@ -17,7 +18,16 @@ from pyspark.sql import types as T
 from pyspark.sql.pandas.types import to_arrow_schema
 
 from tfidf_spark.kernels.arrays import rebatch, whole
-from tfidf_spark.stages.frames import Batches, Work, map_tables, read_parquet, schema_of, summed, union_of
+from tfidf_spark.stages.frames import (
+    Batches,
+    Work,
+    frame_from_tasks,
+    map_tables,
+    read_parquet,
+    schema_of,
+    summed,
+    union_of,
+)
 
 _ROW_GROUP_BYTES, _BATCH_BYTES = 32 << 20, 4 << 20
 _PLAIN = (T.IntegralType, T.FloatType, T.DoubleType, T.BinaryType, T.BooleanType, T.DateType)
@@ -34,13 +44,20 @@ def writing(folder: Path, part: int, convert: Callable[[pa.Table], pa.Table] = p
             writer = None
             for table in rebatch(batches, _ROW_GROUP_BYTES):
                 stored = convert(table)
-                repeating = ["id", "rank"] if "neighbor_id" in stored.column_names else []
-                options = {"use_dictionary": repeating, "write_statistics": ["id", "score"], "store_schema": False}
-                writer = writer or stack.enter_context(pq.ParquetWriter(path, stored.schema, **options))
+                writer = writer or stack.enter_context(_writer(path, stored.schema))
                 writer.write_table(stored)
                 yield table
 
     return write
+
+
+def _writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
+    # Trying a dictionary on values that seldom repeat is a good part of the time to write them.
+    varied = ("neighbor_id", "score") if "neighbor_id" in schema.names else ("id", "indices", "values")
+    repeating = [name for name in schema.names if name not in varied]
+    return pq.ParquetWriter(
+        path, schema, use_dictionary=repeating, write_statistics=["id", "score"], store_schema=False
+    )
 
 
 def write_parts(folder: Path, parts: list[DataFrame]) -> int:
@@ -76,6 +93,7 @@ class Folder:
     path: Path
     schema: pa.Schema
     lookup: Callable[[], pa.Table] | None = None  # Gives ids, and columns that go to the rows with those ids.
+    steps: tuple[Callable[[pa.Table], pa.Table], ...] = ()  # What is then done to each piece of a share.
 
     @classmethod
     def of(cls, path: Path | None, schema: T.StructType) -> "Folder | None":
@@ -85,8 +103,11 @@ class Folder:
     def select(self, *columns: str) -> "Folder":
         return replace(self, schema=pa.schema(map(self.schema.field, columns)))
 
+    def then(self, step: Callable[[pa.Table], pa.Table]) -> "Folder":
+        return replace(self, steps=(*self.steps, step))
+
     def read(self, columns: list[str], where: pc.Expression | None = None) -> pa.Table:
-        """These columns of all the rows that meet a condition."""
+        """These columns, as they are stored, of all the rows that meet a condition."""
         options = {"schema": self.schema, "partitioning": None, "use_threads": False}
         return pq.read_table(_files_in(self.path), columns=columns, filters=where, **options)
 
@@ -94,17 +115,22 @@ class Folder:
         """One of so many runs of rows, of about equal bytes, that make up the table. It comes in small pieces."""
         spans = list(_spans(_files_in(self.path), number, shares))
         tables = (table.cast(self.schema) for span in spans for table in span.read(self.schema.names))
-        if self.lookup is None:
-            yield from tables
-            return
-        found = self.lookup()
-        own = [whole(table["id"]) for span in spans for table in span.read(["id"])]
-        # All at once, since each call builds its hash table anew.
-        places = whole(pc.index_in(pa.chunked_array(own, found["id"].type), found["id"]))
-        found = found.drop_columns("id").combine_chunks()
-        for table in tables:
-            more, places = found.take(places[: len(table)]), places[len(table) :]
-            yield pa.table([*table.columns, *more.columns], [*table.column_names, *more.column_names])
+        for table in _with_columns(tables, spans, self.lookup()) if self.lookup else tables:
+            yield reduce(lambda result, step: step(result), self.steps, table)
+
+    def frame(self, spark: SparkSession, tasks: int, schema: T.StructType) -> DataFrame:
+        """The same rows for Spark. A step of `map_tables` takes them without the JVM."""
+        return frame_from_tasks(spark, lambda number: self.share(number, tasks), tasks, schema)
+
+
+def _with_columns(tables: Iterator[pa.Table], spans: list["_Span"], found: pa.Table) -> Iterator[pa.Table]:
+    own = [whole(table["id"]) for span in spans for table in span.read(["id"])]
+    # All at once, since each call builds its hash table anew.
+    places = whole(pc.index_in(pa.chunked_array(own, found["id"].type), found["id"]))
+    found = found.drop_columns("id").combine_chunks()
+    for table in tables:
+        more, places = found.take(places[: len(table)]), places[len(table) :]
+        yield pa.table([*table.columns, *more.columns], [*table.column_names, *more.column_names])
 
 
 @dataclass(frozen=True)

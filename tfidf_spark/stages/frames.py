@@ -10,7 +10,8 @@ from weakref import WeakKeyDictionary
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql.types import DataType, StructField, StructType
+from pyspark.sql.pandas.types import to_arrow_schema
+from pyspark.sql.types import BinaryType, DataType, StructField, StructType
 
 from tfidf_spark.errors import input_errors_unwrapped
 
@@ -125,6 +126,16 @@ def summed(counts: DataFrame) -> dict[str, int]:
     with input_errors_unwrapped():
         rows = counts.collect()
     return {name: sum(row[name] for row in rows) for name in counts.columns}
+
+
+def collected(frame: DataFrame) -> pa.Table:
+    """A small frame, on the driver. Spark 3 has no `toArrow`."""
+
+    def as_bytes(batches: Batches) -> Iterator[pa.Table]:
+        return (pa.table({"batch": [batch.serialize().to_pybytes()]}) for batch in batches)
+
+    rows, schema = map_tables(frame, as_bytes, schema_of(batch=BinaryType())).collect(), to_arrow_schema(frame.schema)
+    return pa.Table.from_batches([pa.ipc.read_record_batch(pa.py_buffer(row["batch"]), schema) for row in rows], schema)
 
 
 def cores_of(spark: SparkSession) -> int:

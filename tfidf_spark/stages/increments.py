@@ -15,9 +15,9 @@ from tfidf_spark.settings import Settings
 from tfidf_spark.stages.clusters import links
 from tfidf_spark.stages.folders import Folder
 from tfidf_spark.stages.frames import cores_of, fits_broadcast, for_join, frame_from_tasks, keep, tasks_for, union_of
-from tfidf_spark.stages.packing import VECTOR, Packed
+from tfidf_spark.stages.packing import VECTOR, Packed, searchable
 from tfidf_spark.stages.pairs import for_search, pair_task, ranked
-from tfidf_spark.stages.stored import Stored, among, fits_task, parted, without
+from tfidf_spark.stages.stored import Stored, among, fits_task, parted, parted_vectors, without
 from tfidf_spark.stages.tasks import both_ways, run_search
 
 _PAIRS_PER_FILE = (200_000, 4_000_000)  # The least worth a task, and the most.
@@ -40,14 +40,15 @@ def find_candidates(earlier: Stored, change: Change, everyone: Packed, settings:
     document searches among the new ones, for a score that reaches the last on its list: its floor.
     """
     memory, added = settings.task_memory, change.added
-    folder = added.folder.select("id", *VECTOR) if added.folder and everyone.folder else None
+    folder = added.folder.select("id", *VECTOR).then(searchable) if added.folder and everyone.folder else None
     queries = Packed(for_search(added.frame, settings), added.rows, change.entries, folder)
     if change.gone.rows:
         gone = change.gone.ids(memory)
         shortened = keep(among(earlier.frame, gone, "neighbor_id").select("id"))
-        bereft = keep(among(without(_floors(earlier, settings), gone), for_join(shortened, memory)).select("id"))
-        old = among(everyone.frame, for_join(bereft, memory)).withColumn("is_new", F.lit(False))
-        afresh = Stored.of(queries.frame.withColumn("is_new", F.lit(True)).union(old), change.scratch)
+        bereft = among(without(_floors(earlier, settings), gone), for_join(shortened, memory)).select("id")
+        old, _ = parted_vectors(everyone, Stored.of(bereft, change.scratch), change.scratch, memory)
+        sides = queries.frame.withColumn("is_new", F.lit(True)), old.frame.withColumn("is_new", F.lit(False))
+        afresh = Stored.of(union_of(sides), change.scratch)
         queries = Packed.of(afresh.frame, afresh.folder)
 
     task = both_ways(pair_task(everyone, everyone, settings), memory)
@@ -87,7 +88,8 @@ def merged_pairs(
 ) -> list[DataFrame]:
     """Each document's best pairs, in two parts: the lists that may change, and the others as they are."""
     memory, spark = settings.task_memory, earlier.frame.sparkSession
-    standing, untouched = parted(earlier, touched, tasks_for(earlier.rows, *_PAIRS_PER_FILE, cores_of(spark)), memory)
+    tasks = tasks_for(earlier.rows, *_PAIRS_PER_FILE, cores_of(spark))
+    standing, untouched = (part.frame for part in parted(earlier, touched, tasks, memory))
     rows = min(touched.rows * settings.last_rank, earlier.rows) + found.rows
     folders = [table.folder for table in (earlier, found, touched, change.gone) if table.folder]
     if len(folders) == 4 and not (settings.carried or settings.explain) and fits_task(rows, memory):
@@ -111,8 +113,11 @@ def _both(earlier: Folder, found: Folder, touched: Folder, gone: Folder) -> pa.T
 
 def updated_links(earlier: DataFrame, change: Change, everyone: Packed, settings: Settings) -> DataFrame:
     """Links for the clusters. An old cluster that lost a member may have fallen apart, so it is searched again."""
-    broken = among(earlier, change.gone.ids(settings.task_memory)).select(F.col("cluster_id").alias("id"))
-    intact = without(earlier, broken, "cluster_id")
-    asking, settled = (Packed.of(keep(without(everyone.frame, intact))), Packed.of(keep(among(everyone.frame, intact))))
+    memory = settings.task_memory
+    broken = among(earlier, change.gone.ids(memory)).select(F.col("cluster_id").alias("id"))
+    broken = for_join(broken, memory, change.gone.rows)
+    unsettled = among(earlier, broken, "cluster_id").select("id").union(change.added.frame.select("id"))
+    asking, settled = parted_vectors(everyone, Stored.of(unsettled, change.scratch), change.scratch, memory)
+    settled = settled if settled.folder else replace(settled, frame=keep(settled.frame))
     found = links(asking, asking, settings).union(links(asking, settled, settings))
-    return found.union(intact.select("id", "cluster_id"))
+    return found.union(without(earlier, broken, "cluster_id").select("id", "cluster_id"))

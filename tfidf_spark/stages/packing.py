@@ -28,7 +28,7 @@ class Packed:
     frame: DataFrame
     rows: int
     entries: int
-    folder: Folder | None = None  # Set if tasks can read the same rows themselves; see `searchable`.
+    folder: Folder | None = None  # Set if tasks can read the same rows themselves.
 
     @classmethod
     def of(cls, kept: DataFrame, folder: Folder | None = None) -> "Packed":

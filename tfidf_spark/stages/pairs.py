@@ -11,6 +11,7 @@ from tfidf_spark.settings import DISTANCES, Settings
 from tfidf_spark.stages.documents import find_column
 from tfidf_spark.stages.frames import column, schema_of
 from tfidf_spark.stages.packing import VECTOR, Packed, packed_length
+from tfidf_spark.stages.reasons import with_named_terms
 from tfidf_spark.stages.tasks import Task, run_search
 from tfidf_spark.stages.vocabulary import Vocabulary
 
@@ -71,21 +72,10 @@ def finish_pairs(
         ends = F.least("id", "neighbor_id").alias("id"), F.greatest("id", "neighbor_id").alias("neighbor_id")
         pairs = pairs.groupBy(*ends).agg(F.min("rank").alias("rank"), *rest)
     if settings.explain and vocabulary:
-        pairs = _with_named_terms(pairs, vocabulary, settings.task_memory)
+        pairs = with_named_terms(pairs, vocabulary, settings.task_memory)
     order = pairs.columns
     for side, key, prefix in ((vectors, "id", ""), (others, "neighbor_id", "neighbor_")):
         if kept := [name for name in side.columns if name not in ("id", *VECTOR)]:
             renamed = side.select(F.col("id").alias(key), *(column(name).alias(prefix + name) for name in kept))
             pairs, order = pairs.join(renamed, key, "left"), [*order, *(prefix + name for name in kept)]
     return pairs if order == pairs.columns else pairs.select(*map(column, order))
-
-
-def _with_named_terms(pairs: DataFrame, vocabulary: Vocabulary, task_memory: int) -> DataFrame:
-    keys = ["id", "neighbor_id", "rank", "score"]
-    entries = pairs.select(*keys, F.posexplode_outer("shared_terms").alias("place", "entry"))
-    named = entries.select(*keys, "place", "entry.*").join(
-        vocabulary.for_join(task_memory, "index", "term"), "index", "left"
-    )
-    entry = F.when(F.col("place").isNotNull(), F.struct("place", "term", "contribution"))
-    in_order = F.transform(F.sort_array(F.collect_list(entry)), lambda each: each.dropFields("place"))
-    return named.groupBy(*keys).agg(in_order.alias("shared_terms"))

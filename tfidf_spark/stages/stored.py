@@ -1,16 +1,18 @@
 """Tables that are cheap to read again, and picking their rows by id."""
 
 import uuid
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from tfidf_spark.stages.folders import Folder, is_plain, write_parts
-from tfidf_spark.stages.frames import column, for_join, frame_from_tasks, keep, read_parquet
+from tfidf_spark.stages.frames import column, for_join, keep, read_parquet
+from tfidf_spark.stages.packing import Packed
+from tfidf_spark.stages.vectors import vector_files
 
 _BYTES_PER_ID = 256  # In a task that looks ids up, its hash table included.
 
@@ -20,7 +22,7 @@ class Stored:
     """A table in files, or kept."""
 
     frame: DataFrame
-    rows: int
+    rows: int  # At most.
     folder: Folder | None = None  # Set if tasks can read its files themselves.
 
     @classmethod
@@ -52,23 +54,32 @@ def without(frame: DataFrame, ids: DataFrame, key: str = "id") -> DataFrame:
     return among(frame, ids, key, "left_anti")
 
 
-def parted(table: Stored, ids: Stored, tasks: int, task_memory: int) -> tuple[DataFrame, DataFrame]:
-    """The rows whose id is one of these, and the others, each in at most so many partitions."""
-    listed = ids.folder
-    if table.folder is None or listed is None or not fits_task(ids.rows, task_memory):
-        joining = ids.ids(task_memory)
-        return among(table.frame, joining).coalesce(tasks), without(table.frame, joining).coalesce(tasks)
+def parted(table: Stored, ids: Stored, tasks: int, task_memory: int) -> tuple[Stored, Stored]:
+    """The rows whose id is one of these, and the others, each in at most so many partitions. Neither is kept."""
+    folder, listed = table.folder, ids.folder
+    if folder is None or listed is None or not fits_task(ids.rows, task_memory):
+        found, others = (pick(table.frame, ids.ids(task_memory)).coalesce(tasks) for pick in (among, without))
+        return Stored(found, table.rows), Stored(others, table.rows)
 
-    marked = replace(table.folder, lookup=lambda: pa.table([*listed.read(["id"]).columns] * 2, ["id", "listed"]))
+    def marked_ids() -> pa.Table:
+        found = listed.read(["id"])
+        return found.append_column("mark", found["id"].is_valid())
 
-    def part(is_listed: bool) -> DataFrame:
-        def rows(number: int) -> Iterator[pa.Table]:
-            for each in marked.share(number, tasks):
-                marks = each.columns[-1]
-                yield each.remove_column(each.num_columns - 1).filter(
-                    marks.is_valid() if is_listed else marks.is_null()
-                )
+    def part(is_listed: bool) -> Stored:
+        def picked(rows: pa.Table) -> pa.Table:
+            *columns, marks = rows.columns
+            return pa.table(columns, rows.column_names[:-1]).filter(pc.equal(marks.is_valid(), is_listed))
 
-        return frame_from_tasks(table.frame.sparkSession, rows, tasks, table.frame.schema)
+        files = replace(folder, lookup=marked_ids).then(picked)
+        return Stored(files.frame(table.frame.sparkSession, tasks, table.frame.schema), table.rows, files)
 
     return part(True), part(False)
+
+
+def parted_vectors(vectors: Packed, ids: Stored, scratch: Path | None, task_memory: int) -> tuple[Packed, Packed]:
+    """The vectors with these few ids, kept, and the others, which are not."""
+    tasks = vector_files(vectors.entries, vectors.rows, vectors.frame.sparkSession)
+    found, others = parted(Stored(vectors.frame, vectors.rows, vectors.folder), ids, tasks, task_memory)
+    kept = Stored.of(found.frame, scratch)
+    few = Packed.of(kept.frame, kept.folder)
+    return few, Packed(others.frame, vectors.rows - few.rows, vectors.entries - few.entries, others.folder)

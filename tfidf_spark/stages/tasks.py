@@ -15,7 +15,7 @@ from tfidf_spark.kernels.arrays import by_key, rebatch, runs_within, unpack
 from tfidf_spark.stages.delivery import both_sides, deliver, queries_and_index
 from tfidf_spark.stages.folders import Folder
 from tfidf_spark.stages.frames import Batches, cores_of, frame_from_tasks, map_tables, schema_of, types_of, union_of
-from tfidf_spark.stages.packing import Packed, searchable
+from tfidf_spark.stages.packing import Packed
 from tfidf_spark.stages.plan import BLOCK_SHARE, PER_INDEX_ENTRY, PER_QUERY_ENTRY, PER_ROW, plan_search
 
 logger = logging.getLogger(__name__)
@@ -52,7 +52,9 @@ def run_search(queries: Packed, index: Packed, task: Task, task_memory: int) -> 
 
     def search_delivered(batches: Batches) -> Iterator[pa.Table]:
         for delivered in by_key(batches, "task"):
-            yield from search(*queries_and_index(delivered))
+            held, indexed = queries_and_index(delivered)
+            yield from search(held, indexed)
+            deque(indexed, maxlen=0)  # With no query first, the rest must still be checked for one.
 
     if (asking := queries.folder) and (indexed := index.folder) and "group" not in rows.columns:
         _, slices, shards = plan.grids[0]
@@ -61,13 +63,11 @@ def run_search(queries: Packed, index: Packed, task: Task, task_memory: int) -> 
             return search(_share(asking, number % slices, slices), _share(indexed, number // slices, shards))
 
         return frame_from_tasks(rows.sparkSession, search_folders, slices * shards, schema)
-    return union_of(
-        map_tables(frame, search_delivered, schema) for frame in deliver(rows, queries.rows + index.rows, plan)
-    )
+    return union_of(map_tables(frame, search_delivered, schema) for frame in deliver(queries, index, plan))
 
 
 def _share(folder: Folder, number: int, shares: int) -> Batches:
-    return (batch for table in folder.share(number, shares) for batch in searchable(table).to_batches())
+    return (batch for table in folder.share(number, shares) for batch in table.to_batches())
 
 
 def _blocks(indexed: Batches, query_bytes: int, task_memory: int) -> Iterator[pa.Table]:

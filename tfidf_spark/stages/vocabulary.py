@@ -36,10 +36,13 @@ class Vocabulary:
     documents: int
     mean_length: float
 
+    def is_small(self, task_memory: int) -> bool:
+        """Whether every task can have a copy."""
+        return self.term_bytes + _BYTES_PER_TERM * self.terms <= task_memory // 16
+
     def for_join(self, task_memory: int, *columns: str) -> DataFrame:
         """These columns, to be broadcast if they are small enough, and else joined by a shuffle."""
-        fits = self.term_bytes + _BYTES_PER_TERM * self.terms <= task_memory // 16
-        return self.frame.select(*columns).hint("broadcast" if fits else "merge")
+        return self.frame.select(*columns).hint("broadcast" if self.is_small(task_memory) else "merge")
 
 
 def document_frequencies(corpora: Sequence[Counts]) -> DataFrame:

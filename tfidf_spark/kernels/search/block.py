@@ -67,16 +67,16 @@ class Block:
     """Indexed rows, ready for these queries. Of rows that tie with each other, `keep` are sure to be found."""
 
     def __init__(self, measure: int, queries: Side, index: Side, keep: int) -> None:
-        query_terms, index_terms, self._width = _close_gaps(queries.terms, index.terms)
+        query_terms, index_terms, self.width = _close_gaps(queries.terms, index.terms)
         self.queries = rows_of(measure, queries, query_terms)
         self.index = rows_of(measure, index, index_terms)
         longest = int(np.diff(queries.offsets).max() + np.diff(index.offsets).max())
         self.rule = Rule(measure, rounding_error(longest))
-        self._matrix: Matrix = matrix_of(index.offsets, index_terms, self.index.weights, self._width)
+        self._matrix: Matrix = matrix_of(index.offsets, index_terms, self.index.weights, self.width)
         self._by_id = index.by_id
         self._members, self._shadowed = split_twins(self._matrix, self.index, index.by_id, keep)
-        self._layout = lay_out(measure, self.index, self._members, self._width)
-        self._dense = np.zeros(self._width)
+        self._layout = lay_out(measure, self.index, self._members, self.width)
+        self._dense = np.zeros(self.width)
 
     def improve(self, best: Best) -> Hits:
         """Offer this block's rows to each query's best so far. Return those that won a place."""
@@ -136,7 +136,7 @@ class Block:
         chosen = np.flatnonzero(suits)
         if not len(chosen) or self._sweep_cost * len(chosen) < INDEXING_COST * len(self.index.terms):
             return np.arange(len(suits))
-        postings = prefix.index_prefixes(measure, best.bars[chosen].min(), self.index, self._members, self._width)
+        postings = prefix.index_prefixes(measure, best.bars[chosen].min(), self.index, self._members, self.width)
         is_trial = np.arange(len(chosen)) % max(1, len(chosen) // TRIAL_QUERIES) == 0
         rest = chosen[~is_trial]
         # Queries with the same rarest term read the same postings, so they go together.
@@ -160,7 +160,7 @@ class Block:
     def _sweep_cost(self) -> float:
         """What a sweep costs for one query on average, in the time that the filter takes for one posting."""
         rows = len(self._members)
-        shares = np.bincount(self._matrix.indices, minlength=self._width) / len(self.index.sizes)
+        shares = np.bincount(self._matrix.indices, minlength=self.width) / len(self.index.sizes)
         terms = len(self.queries.terms) / len(self.queries.sizes)
         sample = self.queries.terms[:: 1 + len(self.queries.terms) // SAMPLED_TERMS]
         terms_per_pair = terms * np.minimum(shares[sample], HEAD_SHARE).mean()

@@ -1,12 +1,23 @@
 """Which shared terms make up a pair's score."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow as pa
 
 from tfidf_spark.kernels.arrays import Array, offsets_of, to_lists
-from tfidf_spark.kernels.jit import kernel, signed, step
+from tfidf_spark.kernels.jit import kernel, step
 from tfidf_spark.kernels.search.block import Block, Hits
-from tfidf_spark.kernels.search.measures import COSINE, DICE, JACCARD, PRODUCTS, Rows
+from tfidf_spark.kernels.search.harvest import AHEAD, fetch_row
+from tfidf_spark.kernels.search.measures import COSINE, DICE, JACCARD, PRODUCTS, Rows, spread
+
+
+class Found(NamedTuple):
+    """The shared terms of all hits, one list after another."""
+
+    counts: Array
+    entries: Array  # Each term's place among the block's entries.
+    parts: Array
 
 
 def shared_terms(block: Block, hits: Hits, indices: Array, most: int) -> pa.Array:
@@ -14,10 +25,10 @@ def shared_terms(block: Block, hits: Hits, indices: Array, most: int) -> pa.Arra
     shorter = np.minimum(np.diff(block.queries.offsets)[hits.queries], np.diff(block.index.offsets)[hits.rows])
     most = min(most, int(shorter.max(initial=1)))
     room = int(np.minimum(shorter, most).sum()) + 1
-    counts, entries, parts = np.zeros(len(shorter), np.int64), np.empty(room, np.int64), np.empty(room)
-    _explain(block.rule.measure, block.queries, block.index, hits, most, counts, entries, parts)
-    offsets = offsets_of(counts)
-    columns = [indices[entries[: offsets[-1]]], parts[: offsets[-1]]]
+    found = Found(np.zeros(len(shorter), np.int64), np.empty(room, np.int64), np.empty(room))
+    _explain(block.rule.measure, block.queries, block.index, hits, most, np.zeros(block.width), found)
+    offsets = offsets_of(found.counts)
+    columns = [indices[found.entries[: offsets[-1]]], found.parts[: offsets[-1]]]
     return to_lists(offsets, pa.StructArray.from_arrays(columns, ["index", "contribution"]))
 
 
@@ -44,23 +55,34 @@ def _insert(entries: Array, parts: Array, count: int, most: int, entry: int, par
     return min(count + 1, most)
 
 
+@step
+def _list_shared(
+    measure: int, dense: Array, index: Rows, row: int, most: int, entries: Array, parts: Array
+) -> tuple[int, float]:
+    """List a row's weightiest overlaps with a spread query. Return how many there are, and the sum of all."""
+    count, shared, least = 0, 0.0, 0.0
+    for entry in range(index.offsets[row], index.offsets[row + 1]):
+        a, b = dense[index.terms[entry]], index.weights[entry]
+        part = a * b if measure in PRODUCTS else min(a, b)
+        shared += part
+        if part > least:  # So a term that is not shared never enters.
+            count = _insert(entries, parts, count, most, entry, part)
+            least = parts[most - 1] if count == most else 0.0
+    return count, shared
+
+
 @kernel
-def _explain(
-    measure: int, queries: Rows, index: Rows, hits: Hits, most: int, counts: Array, entries: Array, parts: Array
-) -> None:
+def _explain(measure: int, queries: Rows, index: Rows, hits: Hits, most: int, dense: Array, found: Found) -> None:
     first = 0
-    for hit in range(len(counts)):
-        query, row, shared = hits.queries[hit], hits.rows[hit], 0.0
-        at, other = signed(queries.offsets[query]), signed(index.offsets[row])
-        while at < queries.offsets[query + 1] and other < index.offsets[row + 1]:
-            term, other_term = queries.terms[at], index.terms[other]
-            if term == other_term:
-                a, b = queries.weights[at], index.weights[other]
-                part = a * b if measure in PRODUCTS else min(a, b)
-                counts[hit] = _insert(entries[first:], parts[first:], counts[hit], most, other, part)
-                shared += part
-            at, other = at + (term <= other_term), other + (other_term <= term)
+    for hit in range(len(hits.rows)):
+        query, row = hits.queries[hit], hits.rows[hit]
+        fetch_row(index, hits.rows[min(hit + AHEAD, len(hits.rows) - 1)])
+        if hit == 0 or hits.queries[hit - 1] != query:
+            spread(queries, hits.queries[max(hit - 1, 0)], dense, 0.0)
+            spread(queries, query, dense, 1.0)
+        count, shared = _list_shared(measure, dense, index, row, most, found.entries[first:], found.parts[first:])
         factor = _factor(measure, queries.sizes[query], index.sizes[row], shared)
-        for place in range(first, first + counts[hit]):
-            parts[place] *= factor
-        first += counts[hit]
+        for place in range(first, first + count):
+            found.parts[place] *= factor
+        found.counts[hit] = count
+        first += count

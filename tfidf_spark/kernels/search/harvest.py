@@ -130,7 +130,8 @@ def _list_positions(probe: Probe, best: Best, tile: Tile, sums: Array, cut: int,
 
 
 @step
-def _fetch_row(index: Rows, row: int) -> None:
+def fetch_row(index: Rows, row: int) -> None:
+    """Start to bring a row into the cache."""
     start = signed(index.offsets[row])
     for entry in range(start, min(signed(index.offsets[row + 1]), start + 128), 16):
         prefetch(index.terms, entry)
@@ -143,11 +144,11 @@ def _score(
     probe: Probe, queries: Rows, index: Rows, tile: Tile, sums: Array, found: Array, dense: Array, best: Best
 ) -> None:
     for at in found[:AHEAD]:
-        _fetch_row(index, tile.members[at])
+        fetch_row(index, tile.members[at])
     spread(queries, probe.query, dense, 1.0)
     for i, at in enumerate(found):
         if i + AHEAD < len(found):
-            _fetch_row(index, tile.members[found[i + AHEAD]])
+            fetch_row(index, tile.members[found[i + AHEAD]])
         row = tile.members[at]
         if sums[at] >= _cut(probe, best, tile, index.sizes[row], index.sizes[row], index.ranks[row]):
             consider(probe.rule, queries, probe.query, dense, index, row, best)
