@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 
 ROOT = Path(__file__).parent.parent
 SAMPLE = ROOT / "examples" / "corpus"
+REPORTED = ROOT / "tests" / "fixtures" / "reported"
 
 
 def made_up_texts(count, seed=0, words=300, longest=25):

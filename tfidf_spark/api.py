@@ -15,8 +15,9 @@ from tfidf_spark.analysis import analyzer_for
 from tfidf_spark.errors import InputError
 from tfidf_spark.kernels.arrays import Matrix, from_lists, matrix_of
 from tfidf_spark.kernels.text.analyzer import Analyzer
-from tfidf_spark.manifest import MANIFEST, Manifest, library_versions, settings_to_store
-from tfidf_spark.publishing import Staging
+from tfidf_spark.output.manifest import MANIFEST, Manifest, library_versions, settings_to_store
+from tfidf_spark.output.publishing import Staging
+from tfidf_spark.output.tables import StoredRun, TableWriter, model_facts
 from tfidf_spark.settings import COLUMNS, TERMS, WEIGHTS, Settings, options_in, require_known
 from tfidf_spark.stages.clusters import clusters_of, links
 from tfidf_spark.stages.counts import Counts, count_terms
@@ -29,7 +30,6 @@ from tfidf_spark.stages.pairs import finish_pairs, for_search, group_column, top
 from tfidf_spark.stages.vectors import weigh_counts
 from tfidf_spark.stages.vocabulary import Vocabulary, document_frequencies, fit_vocabulary, with_new_terms
 from tfidf_spark.storage import locate
-from tfidf_spark.tables import StoredRun, TableWriter, model_facts
 
 _READING = [*options_in(COLUMNS), "task_memory"]
 _SEARCH = ["measure", "min_score", "max_distance", "within", "task_memory"]

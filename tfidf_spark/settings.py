@@ -58,6 +58,11 @@ class Settings:
     split: str | None = _option(COLUMNS, check.split, None, "paragraph|line|words:N",
         "make each such part of a text a document")
 
+    strip_html: bool = _switch(TERMS, "take the text that a browser would show")
+    pretokenized: bool = _switch(TERMS, "the text column is an array of terms, taken as they are")
+    spelling: str | None = _choice(TERMS, ("fold", "exact"), None,
+        "whether optional marks and letter variants count (default: fold; exact with --token-pattern)")
+    punctuation: str = _choice(TERMS, ("split", "drop"), "split", "what punctuation inside a word does")
     analyzer: str = _choice(TERMS, ("word", "char"), "word", "what terms are made of")
     ngram_range: tuple[int, int] | None = _option(TERMS, check.ngram_range, None, ("MIN", "MAX"),
         "words or characters in a term (default: 1 1; 3 3 for char)")
@@ -201,6 +206,11 @@ class Settings:
 
 
 OPTIONS: dict[str, Field[Any]] = {option.name: option for option in fields(Settings)}
+
+
+def with_recipe(given: Mapping[str, Any], allowed: Iterable[str]) -> dict[str, Any]:
+    """A user's options, over those settings of their `recipe` that are allowed here."""
+    return dict(given)
 
 
 def options_in(*groups: str) -> list[str]:

@@ -12,7 +12,7 @@ import pytest
 from tests import brute
 from tests.support import ROOT, SAMPLE, pairs_in, vectors_in
 from tfidf_spark.cli import COMMAND_OPTIONS, build_parser, given_options, main, read_config
-from tfidf_spark.manifest import settings_to_store
+from tfidf_spark.output.manifest import settings_to_store
 from tfidf_spark.settings import OPTIONS, Settings, flag
 
 

@@ -10,8 +10,9 @@ from pathlib import Path
 import pytest
 
 from tests.support import snapshot
-from tfidf_spark import InputError, publishing
-from tfidf_spark.publishing import Staging
+from tfidf_spark import InputError
+from tfidf_spark.output import publishing
+from tfidf_spark.output.publishing import Staging
 from tfidf_spark.storage import LocalStorage
 
 

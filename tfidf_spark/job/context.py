@@ -12,6 +12,7 @@ from pyspark.sql import SparkSession
 
 from tfidf_spark.job.progress import Progress
 from tfidf_spark.kernels.text.analyzer import Analyzer
+from tfidf_spark.output.tables import StoredRun, TableWriter
 from tfidf_spark.reading.corpus import Corpus, read_corpus
 from tfidf_spark.reading.sources import Source
 from tfidf_spark.settings import Settings
@@ -19,7 +20,6 @@ from tfidf_spark.stages.counts import Counts, count_terms
 from tfidf_spark.stages.documents import require_distinct_ids
 from tfidf_spark.stages.frames import union_of
 from tfidf_spark.stages.vocabulary import no_documents
-from tfidf_spark.tables import StoredRun, TableWriter
 
 
 @dataclass

@@ -16,14 +16,14 @@ from tfidf_spark.job.context import Job
 from tfidf_spark.job.progress import Progress
 from tfidf_spark.job.report import render_report
 from tfidf_spark.job.session import is_on_one_machine, job_session
-from tfidf_spark.manifest import MANIFEST, REPORT, Manifest, library_versions, settings_to_store
-from tfidf_spark.publishing import Staging
+from tfidf_spark.output.manifest import MANIFEST, REPORT, Manifest, library_versions, settings_to_store
+from tfidf_spark.output.publishing import Staging
+from tfidf_spark.output.tables import StoredRun, TableWriter, model_facts
 from tfidf_spark.reading.sources import find_source
-from tfidf_spark.settings import PAIRS, SPARK, TERMS, WEIGHTS, Settings, options_in
+from tfidf_spark.settings import OPTIONS, PAIRS, SPARK, TERMS, WEIGHTS, Settings, options_in, with_recipe
 from tfidf_spark.stages.frames import SCRATCH_DIR
 from tfidf_spark.stages.vocabulary import Vocabulary
 from tfidf_spark.storage import LocalStorage, Storage, locate, without_secrets
-from tfidf_spark.tables import StoredRun, TableWriter, model_facts
 
 _OF_MODEL = options_in(TERMS, WEIGHTS)
 _OF_RUN = [*_OF_MODEL, *options_in(PAIRS), "keep_column", "split", "explain", "keywords", "clusters"]
@@ -37,6 +37,7 @@ def execute(
     kind: str, stages: Stages, location: str, output: str, given: Mapping[str, Any], spark: SparkSession | None = None
 ) -> Manifest:
     """Run a command's stages and publish what they wrote. With no session given, it makes its own."""
+    given = with_recipe(given, OPTIONS)
     # Bad options are refused before Spark starts, as far as they do not depend on an earlier run.
     depends = given.get("model") or given.get("extend")
     early = Settings(**{name: value for name, value in given.items() if not depends or name in options_in(SPARK)})

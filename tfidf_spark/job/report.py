@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 
 from tfidf_spark.errors import printable, shortened
 from tfidf_spark.job.context import Job
-from tfidf_spark.manifest import Manifest
+from tfidf_spark.output.manifest import Manifest
 from tfidf_spark.settings import DISTANCES, OPTIONS, flag
 from tfidf_spark.stages.frames import totals
 from tfidf_spark.viewing.terminal import summary_facts

@@ -10,19 +10,14 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from tfidf_spark.errors import InputError, listed
-from tfidf_spark.kernels.arrays import Matrix, pack, rebatch, runs_within, to_lists, unpack
+from tfidf_spark.kernels.arrays import Matrix, pack, to_lists, unpack
 from tfidf_spark.kernels.text.analyzer import Analyzer
-from tfidf_spark.stages.documents import valid_texts
+from tfidf_spark.stages.documents import text_batches, valid_texts
 from tfidf_spark.stages.frames import Batches, keep, map_tables, schema_of, totals, types_of
-
-MOST_TEXT_BYTES = 128 << 20
-"""The limit for one document, shared among the n-gram sizes."""
 
 _TALLIES = ("documents", "null_texts", "without_terms", "tokens", "entries", "dictionary_rows")
 _ENTRY = schema_of(term=T.StringType(), df=T.LongType(), cf=T.LongType())
@@ -74,20 +69,6 @@ def count_terms(documents: DataFrame, analyzer: Analyzer, task_memory: int) -> C
             yield table, *analyzer.count(valid_texts(table))
 
     return pack_counts(documents, counted)
-
-
-def text_batches(batches: Batches, analyzer: Analyzer, task_memory: int) -> Iterator[pa.Table]:
-    """Documents in tables that the analyzer can take within the memory of a task."""
-    work_per_byte = 16 * sum(range(analyzer.ngram_range[0], analyzer.ngram_range[1] + 1)) + 48
-    budget, limit = task_memory // work_per_byte, MOST_TEXT_BYTES // analyzer.ngram_sizes
-    for table in rebatch(batches, budget // 2):
-        sizes = pc.binary_length(table["text"]).fill_null(0).to_numpy()
-        if sizes.max() > limit:
-            raise InputError(
-                f"The text of {listed([table['id'][int(sizes.argmax())].as_py()])} has {sizes.max():,} bytes, "
-                f"and the limit is {limit:,}. Cut it into parts with --split."
-            )
-        yield from (table[run] for run in runs_within(sizes, budget))
 
 
 def pack_counts(source: DataFrame, counted: Callable[[Batches], Iterator[tuple[pa.Table, Matrix, pa.Array]]]) -> Counts:

@@ -12,9 +12,13 @@ from pyspark.sql import types as T
 
 from tfidf_spark.columns import find_name, missing_column
 from tfidf_spark.errors import MARKER, InputError, listed
-from tfidf_spark.kernels.arrays import offsets_of, positions_in_rows, rebatch, whole
+from tfidf_spark.kernels.arrays import offsets_of, positions_in_rows, rebatch, runs_within, whole
+from tfidf_spark.kernels.text.analyzer import Analyzer
 from tfidf_spark.settings import Settings
 from tfidf_spark.stages.frames import Batches, column, map_tables, schema_of, types_of
+
+MOST_TEXT_BYTES = 128 << 20
+"""The limit for one document, shared among the n-gram sizes."""
 
 _RESERVED = ("id", "indices", "values", "rank", "score", "shared_terms", "neighbor_id")
 _NESTED = (T.ArrayType, T.MapType, T.StructType, T.UserDefinedType)
@@ -92,6 +96,20 @@ def _kept(frame: DataFrame, settings: Settings) -> Column:
     if clashes := [name for name in names if name in taken or names.count(name) > 1]:
         raise InputError(f"The output has its own column {listed(clashes)}. Rename yours to keep it.")
     return F.struct(*(values.alias(name) for name, values, _ in found))
+
+
+def text_batches(batches: Batches, analyzer: Analyzer, task_memory: int) -> Iterator[pa.Table]:
+    """Documents in tables that the analyzer can take within the memory of a task."""
+    work_per_byte = 16 * sum(range(analyzer.ngram_range[0], analyzer.ngram_range[1] + 1)) + 48
+    budget, limit = task_memory // work_per_byte, MOST_TEXT_BYTES // analyzer.ngram_sizes
+    for table in rebatch(batches, budget // 2):
+        sizes = pc.binary_length(table["text"]).fill_null(0).to_numpy()
+        if sizes.max() > limit:
+            raise InputError(
+                f"The text of {listed([table['id'][int(sizes.argmax())].as_py()])} has {sizes.max():,} bytes, "
+                f"and the limit is {limit:,}. Cut it into parts with --split."
+            )
+        yield from (table[run] for run in runs_within(sizes, budget))
 
 
 def valid_texts(table: pa.Table) -> pa.Array:

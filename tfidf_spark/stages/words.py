@@ -15,8 +15,8 @@ from tfidf_spark.kernels.arrays import Matrix, matrix_of, number, offsets_of, pe
 from tfidf_spark.kernels.text.analyzer import Analyzer
 from tfidf_spark.kernels.text.tokens import Tokens
 from tfidf_spark.settings import Settings
-from tfidf_spark.stages.counts import Counts, pack_counts, text_batches
-from tfidf_spark.stages.documents import valid_texts
+from tfidf_spark.stages.counts import Counts, pack_counts
+from tfidf_spark.stages.documents import text_batches, valid_texts
 from tfidf_spark.stages.frames import Batches, map_tables, schema_of
 from tfidf_spark.stages.packing import pack_vectors, unpack_vectors
 from tfidf_spark.stages.vectors import weigh_counts

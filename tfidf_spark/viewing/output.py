@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from pyarrow import fs
 
 from tfidf_spark.errors import InputError
-from tfidf_spark.manifest import MANIFEST, SUCCESS, Manifest
+from tfidf_spark.output.manifest import MANIFEST, SUCCESS, Manifest
 from tfidf_spark.storage import locate, without_secrets
 
 _BATCH_ROWS = 8192

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from tfidf_spark.errors import printable, shortened
-from tfidf_spark.manifest import Manifest
+from tfidf_spark.output.manifest import Manifest
 from tfidf_spark.storage import without_secrets
 from tfidf_spark.viewing.document import describe
 from tfidf_spark.viewing.output import Output

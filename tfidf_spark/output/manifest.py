@@ -17,6 +17,9 @@ FORMAT_VERSION = 1
 MANIFEST, SUCCESS, REPORT = "_manifest.json", "_SUCCESS", "report.html"
 TABLES = ("vocabulary", "pruned", "vectors", "against_vectors", "pairs", "clusters", "keywords", "rejected")
 
+_SETTINGS_BEFORE_THEIR_OPTIONS = {"spelling": "exact"}
+"""How releases behaved before an option existed, where that is not the option's default."""
+
 
 @dataclass(frozen=True)
 class ModelFacts:
@@ -64,6 +67,7 @@ class Manifest:
             raise InputError(f"{shown} has format {content['format_version']}. Upgrade tfidf-spark to read it.")
         known: dict[str, Any] = {name: content[name] for name in cls.__dataclass_fields__}
         known["model"] = ModelFacts(**content["model"])
+        known["settings"] = settings_to_store(Settings()) | _SETTINGS_BEFORE_THEIR_OPTIONS | content["settings"]
         return cls(**known)
 
     def stored_settings(self) -> Settings:

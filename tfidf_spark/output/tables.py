@@ -11,7 +11,7 @@ from pyspark.sql import types as T
 
 from tfidf_spark.errors import InputError, input_errors_unwrapped
 from tfidf_spark.kernels.text.analyzer import Analyzer
-from tfidf_spark.manifest import Manifest, ModelFacts
+from tfidf_spark.output.manifest import Manifest, ModelFacts
 from tfidf_spark.stages.folders import Folder, read_written, write_parts, writing
 from tfidf_spark.stages.frames import map_tables, read_parquet, schema_of, summed, union_of
 from tfidf_spark.stages.packing import VECTOR, unpack_vectors, with_lists, with_types

@@ -27,7 +27,7 @@ from pathlib import Path
 import psutil
 
 from tfidf_spark.errors import InputError, listed
-from tfidf_spark.manifest import MANIFEST, REPORT, SUCCESS, TABLES, is_output
+from tfidf_spark.output.manifest import MANIFEST, REPORT, SUCCESS, TABLES, is_output
 from tfidf_spark.storage import Entry, LocalStorage, Storage, without_secrets
 
 HEARTBEAT_SECONDS = 30
