@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -61,6 +62,11 @@ class Names(NamedTuple):
 
 
 Item = Record | Malformed | Skipped | Names
+
+
+def without_compression(name: str) -> str:
+    """A file's name without its compression ending."""
+    return re.sub(r"(?i)\.(gz|zstd?|bz2|xz)$", "", name)
 
 
 @contextmanager
