@@ -1,15 +1,16 @@
 """Files by URI: the local disk directly, and anything else through its own Hadoop file system."""
 
+import io
 import os
 import re
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import closing, suppress
-from glob import glob
+from contextlib import closing, contextmanager, suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
-from stat import S_ISDIR
-from typing import TYPE_CHECKING, Any, NamedTuple
+from stat import S_IMODE, S_ISDIR
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from py4j.protocol import Py4JJavaError
 
@@ -18,7 +19,15 @@ from tfidf_spark.errors import InputError
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
+WILDCARD = re.compile(r"[*?\[{]")
 _SCHEME = re.compile("[a-zA-Z][a-zA-Z0-9+.-]+:/")
+_ROOT = re.compile("[^:/]+:(//[^/]*)?")
+_JAVA_ERRORS = {
+    "FileNotFoundException": FileNotFoundError,
+    "FileAlreadyExistsException": FileExistsError,
+    "AccessControlException": PermissionError,
+    "AccessDeniedException": PermissionError,
+}
 
 
 class Entry(NamedTuple):
@@ -49,10 +58,12 @@ class Storage(ABC):
         """What a folder holds; nothing if it does not exist."""
 
     @abstractmethod
-    def matches(self, pattern: str) -> list[Entry]: ...
+    def open(self, path: str) -> IO[bytes]:
+        """A file to read, and to seek in."""
 
     @abstractmethod
-    def read(self, path: str) -> bytes: ...
+    def make_folder_like(self, path: str, model: str) -> None:
+        """Make a folder with the mode, group, ACLs and, where allowed, owner of another. It is never more open."""
 
     @abstractmethod
     def write(self, path: str, content: bytes = b"") -> None:
@@ -73,6 +84,10 @@ class Storage(ABC):
     @abstractmethod
     def delete_if_empty(self, path: str) -> None: ...
 
+    def read(self, path: str) -> bytes:
+        with self.open(path) as file:
+            return file.read()
+
     def real(self, path: str) -> str:
         """The path with its links followed."""
         return path
@@ -81,6 +96,25 @@ class Storage(ABC):
         """Every file below a folder."""
         for entry in self.children(path):
             yield from self.files(entry.path) if entry.is_folder else [entry]
+
+    def matches(self, pattern: str) -> list[Entry]:
+        """What a glob matches. Hadoop's own matching fails at a colon and lacks `**`; Python's lacks `{a,b}`."""
+        if choice := re.search(r"\{([^{}]*)\}", pattern):
+            patterns = (pattern[: choice.start()] + each + pattern[choice.end() :] for each in choice[1].split(","))
+            return sorted({entry for each in patterns for entry in self.matches(each)})
+        if not (wildcard := WILDCARD.search(pattern)):
+            return list(filter(None, [self.status(pattern)]))
+        folder = pattern[: wildcard.start()].rpartition("/")[0]
+        return sorted(set(self._matches_below(folder or "/", pattern[len(folder) + 1 :].split("/"))))
+
+    def _matches_below(self, folder: str, parts: list[str]) -> Iterator[Entry]:
+        first, rest = parts[0].replace("[^", "[!"), parts[1:]
+        if first == "**" and rest:
+            yield from self._matches_below(folder, rest)
+            rest = parts
+        for child in self.children(folder):
+            if fnmatchcase(child.name, first):
+                yield from self._matches_below(child.path, rest) if rest else [child]
 
 
 class LocalStorage(Storage):
@@ -101,18 +135,27 @@ class LocalStorage(Storage):
 
     def children(self, path: str) -> list[Entry]:
         try:
-            return self._entries(sorted(map(str, Path(path).iterdir())))
+            return list(filter(None, map(self.status, sorted(map(str, Path(path).iterdir())))))
         except (FileNotFoundError, NotADirectoryError):
             return []
 
-    def matches(self, pattern: str) -> list[Entry]:
-        return self._entries(sorted(glob(pattern, recursive=True)))  # noqa: PTH207
+    def open(self, path: str) -> IO[bytes]:
+        return Path(path).open("rb")
 
-    def _entries(self, paths: list[str]) -> list[Entry]:
-        return list(filter(None, map(self.status, paths)))
-
-    def read(self, path: str) -> bytes:
-        return Path(path).read_bytes()
+    def make_folder_like(self, path: str, model: str) -> None:
+        folder, wanted = Path(path), Path(model).stat()
+        folder.mkdir(0o700, parents=True)
+        for owner, group in ((-1, wanted.st_gid), (wanted.st_uid, -1)):
+            with suppress(OSError):
+                os.chown(path, owner, group)
+        # Linux keeps ACLs in extended attributes. The parent's default ACL must not add to the model's.
+        for inherited in ("system.posix_acl_access", "system.posix_acl_default"):
+            with suppress(OSError, AttributeError):
+                os.removexattr(path, inherited)
+        shutil.copystat(model, path)
+        os.utime(path)
+        if folder.stat().st_gid != wanted.st_gid:
+            folder.chmod(_for_another_group(S_IMODE(wanted.st_mode)))
 
     def write(self, path: str, content: bytes = b"") -> None:
         Path(path).parent.mkdir(parents=True, exist_ok=True)
@@ -134,37 +177,108 @@ class LocalStorage(Storage):
             Path(path).rmdir()
 
 
+def _for_another_group(mode: int) -> int:
+    """Where the model's group cannot be given, the group and all others get only the rights that both had."""
+    shared = mode >> 3 & mode & 0o7
+    return mode & ~0o77 | shared << 3 | shared
+
+
+@contextmanager
+def _os_errors() -> Iterator[None]:
+    """Raise Hadoop's errors as the local disk's are."""
+    try:
+        yield
+    except Py4JJavaError as error:
+        kind = _JAVA_ERRORS.get(error.java_exception.getClass().getSimpleName(), OSError)
+        raise kind(without_secrets(error.java_exception.toString().splitlines()[0])) from None
+
+
+class _HadoopFile(io.RawIOBase):
+    def __init__(self, stream: Any, size: int) -> None:
+        self._stream, self._size, self._position = stream, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    @_os_errors()
+    def readinto(self, buffer: Any) -> int:
+        if self._position >= self._size:  # Hadoop refuses to seek past the end.
+            return 0
+        self._stream.seek(self._position)
+        content = self._stream.readNBytes(min(len(buffer), 8 << 20))
+        memoryview(buffer).cast("B")[: len(content)] = content
+        self._position += len(content)
+        return len(content)
+
+    @_os_errors()
+    def close(self) -> None:
+        if not self.closed:
+            super().close()
+            self._stream.close()
+
+
 class HadoopStorage(Storage):
     """A Hadoop file system, with the session's own credentials and settings."""
 
     def __init__(self, system: Any, jvm: Any) -> None:
-        self._system, self._jvm, self._path = system, jvm, jvm.org.apache.hadoop.fs.Path
+        self._system, self._java_path = system, jvm.org.apache.hadoop.fs.Path
+        self._permission = jvm.org.apache.hadoop.fs.permission.FsPermission
 
     def uri(self, path: str) -> str:
-        return path
+        return _with_root_slash(path)
+
+    def _path(self, path: str) -> Any:
+        return self._java_path(self.uri(path))
 
     def status(self, path: str) -> Entry | None:
-        found = self._path(path)
-        return self._entry(self._system.getFileStatus(found), path) if self._system.exists(found) else None
+        with suppress(FileNotFoundError), _os_errors():
+            return self._entry(self._system.getFileStatus(self._path(path)), path)
+        return None
 
     def children(self, path: str) -> list[Entry]:
-        if not (found := self.status(path)) or not found.is_folder:
-            return []
-        listing = self._system.listStatus(self._path(path))
-        return sorted(self._entry(each, f"{path}/{each.getPath().getName()}") for each in listing)
-
-    def matches(self, pattern: str) -> list[Entry]:
-        found = self._system.globStatus(self._path(pattern)) or []
-        return sorted(self._entry(each, each.getPath().toString()) for each in found)
+        with suppress(FileNotFoundError), _os_errors():
+            if (found := self.status(path)) and found.is_folder:
+                listing = self._system.listStatus(self._path(path))
+                return sorted(self._entry(each, f"{path}/{each.getPath().getName()}") for each in listing)
+        return []
 
     @staticmethod
     def _entry(status: Any, path: str) -> Entry:
         return Entry(path, status.isDirectory(), status.getLen(), status.getModificationTime() / 1000)
 
-    def read(self, path: str) -> bytes:
-        with closing(self._system.open(self._path(path))) as stream:
-            return bytes(self._jvm.org.apache.commons.io.IOUtils.toByteArray(stream))
+    @_os_errors()
+    def open(self, path: str) -> IO[bytes]:
+        file = self._path(path)
+        size = self._system.getFileStatus(file).getLen()
+        return io.BufferedReader(_HadoopFile(self._system.open(file), size))
 
+    @_os_errors()
+    def make_folder_like(self, path: str, model: str) -> None:
+        system, folder = self._system, self._path(path)
+        if not system.hasPathCapability(folder, "fs.capability.paths.permissions"):
+            return
+        wanted = system.getFileStatus(self._path(model))
+        system.mkdirs(folder, self._permission("700"))
+        for owner, group in ((None, wanted.getGroup()), (wanted.getOwner(), None)):
+            with suppress(Py4JJavaError):
+                system.setOwner(folder, owner, group)
+        made, mode = system.getFileStatus(folder), wanted.getPermission().toShort()
+        if made.hasAcl():  # The parent's default ACL must not add to the model's.
+            system.removeAcl(folder)
+            system.setPermission(folder, self._permission("700"))
+        if wanted.hasAcl():
+            system.modifyAclEntries(folder, system.getAclStatus(self._path(model)).getEntries())
+        mode = mode if made.getGroup() == wanted.getGroup() else _for_another_group(mode)
+        system.setPermission(folder, self._permission(f"{mode & 0o1777:03o}"))
+
+    @_os_errors()
     def write(self, path: str, content: bytes = b"") -> None:
         with closing(self._system.create(self._path(path), True)) as stream:
             stream.write(bytearray(content))
@@ -172,12 +286,14 @@ class HadoopStorage(Storage):
     def touch(self, path: str) -> None:
         self.write(path, self.read(path))  # Object stores cannot set a time.
 
+    @_os_errors()
     def move(self, source: str, target: str) -> None:
         self._system.mkdirs(self._path(target).getParent())
         # Onto an existing folder, Hadoop would nest the source inside it.
         if self.status(target) or not self._system.rename(self._path(source), self._path(target)):
             raise OSError(f"could not rename {without_secrets(source)} to {without_secrets(target)}")
 
+    @_os_errors()
     def delete(self, path: str) -> None:
         self._system.delete(self._path(path), True)
 
@@ -186,10 +302,25 @@ class HadoopStorage(Storage):
             self._system.delete(self._path(path), False)
 
 
+def _with_root_slash(path: str) -> str:
+    """Hadoop takes `s3a://bucket`, with no slash, for the user's home folder in it."""
+    return path + "/" if _ROOT.fullmatch(path) else path
+
+
+def literal_path_options(*paths: str) -> dict[str, str]:
+    """The options with which Spark's reader takes these paths as they are, unescaped, whatever characters they have."""
+    # This option is private, but an escaped glob fails if the path also has a colon, and lists folders to no end.
+    options = {"__globPaths__": "false"}
+    if any(":" in path.rpartition("/")[2] for path in paths):  # Hadoop cannot name such a file's local checksum file.
+        options |= {"fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem", "fs.file.impl.disable.cache": "true"}
+    return options
+
+
 def locate(location: str | os.PathLike[str], spark: "SparkSession | None" = None) -> tuple[Storage, str]:
     """The file system of a path or URI, and the absolute path. With no scheme, Spark's default applies."""
     location = os.fspath(location)
     if spark is not None and "connect" not in type(spark).__module__:
+        # PySpark has no public way to list, move or open files with the session's credentials.
         classic: Any = spark
         hadoop_path, conf = (
             classic._jvm.org.apache.hadoop.fs.Path,
@@ -201,7 +332,8 @@ def locate(location: str | os.PathLike[str], spark: "SparkSession | None" = None
             cause = without_secrets(str(error.java_exception.getMessage()))
             raise InputError(f"Spark cannot open {without_secrets(location)} ({cause}). Add its connector.") from None
         if system.getUri().getScheme() != "file":
-            return HadoopStorage(system, classic._jvm), system.makeQualified(hadoop_path(location)).toString()
+            qualified = system.makeQualified(hadoop_path(_with_root_slash(location))).toString()
+            return HadoopStorage(system, classic._jvm), qualified.rstrip("/")
     if _SCHEME.match(location) and not location.startswith("file:"):
         raise InputError(f"{without_secrets(location)} needs a Spark session with a JVM. Use a local path.")
     # A link keeps its own name, which may be all that tells its format.
