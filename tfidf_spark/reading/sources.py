@@ -10,6 +10,7 @@ from pyspark.errors import AnalysisException, ParseException
 from pyspark.sql import SparkSession
 
 from tfidf_spark.errors import InputError, listed
+from tfidf_spark.reading.records import without_compression
 from tfidf_spark.settings import Settings
 from tfidf_spark.storage import Entry, LocalStorage, Storage, locate, without_secrets
 
@@ -18,7 +19,7 @@ FORMATS = {
     "orc": (".orc",),
     "csv": (".csv", ".tsv", ".tab"),
     "json": (".jsonl", ".ndjson", ".json"),
-    "text": (".txt", ".md", ".markdown", ".text", ".rst"),
+    "text": (".txt", ".md", ".markdown", ".text", ".rst", ".html", ".htm"),
 }
 """The formats that are read file by file, and the endings of their files' names."""
 _FAMILIES = {"tsv": "csv", "jsonl": "json", "ndjson": "json", "lines": "text"}
@@ -75,7 +76,13 @@ def find_source(spark: SparkSession, location: str, settings: Settings) -> Sourc
     paths = {file.path for file in chosen}
     passed_over = [each.removeprefix(base + "/") for each in [*passed_over, *found] if each not in paths]
     # One text file as one document would have nothing to be compared with.
-    is_list = not wanted and family == "text" and not settings.split and path in found and ".txt" in path[-7:].lower()
+    is_list = (
+        not wanted
+        and family == "text"
+        and not settings.split
+        and path in found
+        and without_compression(path).lower().endswith(".txt")
+    )
     kind = "lines" if is_list else wanted if wanted in ("lines", "tsv") else family
     return Source(location, kind, [root.path for root in roots], storage, base, chosen, passed_over)
 
@@ -118,7 +125,7 @@ def _visible_files(storage: Storage, entry: Entry, passed_over: list[str]) -> It
 
 
 def _family_by_name(file: InputFile) -> str | None:
-    name = file.name.lower().removesuffix(".gz")
+    name = without_compression(file.name).lower()
     return next((family for family, endings in FORMATS.items() if name.endswith(endings)), None)
 
 
