@@ -10,11 +10,11 @@ WITH := PATH="$(BIN):$$PATH" scripts/with-java
 .PHONY: run test test-spark-3.5 test-connect cluster-test scale-test lint package bench quality clean
 .DELETE_ON_ERROR:
 
-run: $(VENV)/.ready
+run: $(VENV)/.installed
 	$(WITH) tfidf-spark run examples/corpus out/sample --overwrite --stop-words english --keep-column title --explain 3 --report
 	$(BIN)/tfidf-spark show out/sample harbour-dredging --top-k 3
 
-test: $(VENV)/.ready-dev
+test: $(VENV)/.installed-dev
 	$(WITH) pytest -q $(TESTS)
 
 test-spark-3.5:
@@ -23,13 +23,13 @@ test-spark-3.5:
 test-connect:
 	TFIDF_TEST_CONNECT=1 $(MAKE) test TESTS=tests/stages
 
-cluster-test: $(VENV)/.ready-dev package
+cluster-test: $(VENV)/.installed-dev package
 	$(WITH) pytest -q -m cluster $(TESTS)
 
-scale-test: $(VENV)/.ready-dev package
+scale-test: $(VENV)/.installed-dev package
 	$(WITH) pytest -q -s -m scale $(TESTS)
 
-lint: $(VENV)/.ready-dev
+lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -37,16 +37,14 @@ lint: $(VENV)/.ready-dev
 package: dist/environment.tar.gz
 
 # make bench CORPUS=path [OPTIONS='--analyzer char --min-score 0.8']
-bench: $(VENV)/.ready-dev
+bench: $(VENV)/.installed-dev
 	$(WITH) python -m benchmarks.$(or $(SUITE),whole) $(or $(CORPUS),$(DATA)/gcide.parquet) $(OPTIONS)
 
-quality: $(VENV)/.ready-dev
+quality: $(VENV)/.installed-dev
 	$(WITH) python -m benchmarks.quality $(DATA)
 
 clean:
 	rm -rf .venv .venv-3.5 .java build dist out
-
-KERNELS := $(shell find tfidf_spark/kernels -name '*.py')
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -57,16 +55,8 @@ $(VENV)/.installed-dev: $(VENV)/.installed
 	$(BIN)/pip install -q -e '.[dev]' '$(SPARK)'
 	touch $@
 
-# Numba notices a change to a kernel's own file, but not to the files that it calls into.
-$(VENV)/.ready: $(VENV)/.installed $(KERNELS)
-	find tfidf_spark -name '*.nb[ic]' -delete
-	touch $@
-
-$(VENV)/.ready-dev: $(VENV)/.ready $(VENV)/.installed-dev
-	touch $@
-
 # PySpark is left out: a cluster brings its own. The Python itself is a link to $(PYTHON)'s.
-dist/environment.tar.gz: pyproject.toml $(shell find tfidf_spark -name '*.py' -o -name '*.j2') | $(VENV)/.installed-dev
+dist/environment.tar.gz: pyproject.toml $(shell find tfidf_spark -name '*.py' -o -name '*.j2' -o -name '*.toml') | $(VENV)/.installed-dev
 	rm -rf build/environment $@
 	$(PYTHON) -m venv build/environment
 	build/environment/bin/pip install -q .

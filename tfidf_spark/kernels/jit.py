@@ -1,10 +1,15 @@
 """How kernels are compiled."""
 
+import hashlib
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -16,12 +21,34 @@ signed: Callable[[Any], int] = cast(Any, np.int64)
 """A cast for kernels. Numba's `int` keeps a number unsigned, and a signed plus an unsigned one is a float."""
 
 
+@cache
+def _source_digest() -> str:
+    """A fingerprint of all the source that a kernel can call into."""
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    return hashlib.sha256(b"\0".join(sources)).hexdigest()[:16]
+
+
+class _FilesNamedBySource(CompileResultCacheImpl):  # type: ignore[misc]
+    """Numba checks only a kernel's own file, though the machine code holds the functions that it calls too.
+
+    The fingerprint goes in the files' names, not in the index: Numba writes a new index before the code that it
+    lists, so another worker could load old code through it.
+    """
+
+    def get_filename_base(self, fullname: str, abiflags: str) -> str:
+        return f"{super().get_filename_base(fullname, abiflags)}.{_source_digest()}"
+
+
+class _KernelCache(FunctionCache):  # type: ignore[misc]
+    _impl_class = _FilesNamedBySource
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk where that is possible."""
-    try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # No writable folder, as on an executor with no home: compile in each worker.
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+    compiled = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # No writable folder, as on an executor with no home: compile in each worker.
+        compiled._cache = _KernelCache(function)  # This is all that `cache=True` does, with Numba's own class.
+    return cast(Function, compiled)
 
 
 def step(function: Function) -> Function:
