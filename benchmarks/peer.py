@@ -76,7 +76,7 @@ def _folded(text: str) -> str:
 
 
 def vectorize(texts: list[str], analyzer: str) -> tuple[Any, pa.Table]:
-    """Vectors and vocabulary. The terms are ours, but for combining marks and scripts without spaces."""
+    """Vectors and vocabulary. The terms are ours, but for marks, folded spellings and scripts cut in pairs."""
     if analyzer == "char":
         find = re.compile(_WORD).findall
         counter = CountVectorizer(

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import pyarrow.parquet as pq
 
-from tfidf_spark.cli import COMMAND_OPTIONS, read_config
 from tfidf_spark.job.execute import execute
 from tfidf_spark.job.run import run_stages
 from tfidf_spark.job.session import job_session
@@ -73,7 +72,7 @@ def xquad(run: Run, data: Path) -> list[float]:
 
 
 def main() -> None:
-    data, conf = Path(sys.argv[1]), Path(__file__).parent.parent / "conf"
+    data = Path(sys.argv[1])
     sets = {
         "Lee": lee,
         "Cranfield": cranfield,
@@ -99,8 +98,10 @@ def main() -> None:
                 sep="  ",
                 flush=True,
             )
-        products = runner(read_config(str(conf / "products.toml"), COMMAND_OPTIONS["run"]))
-        print(f"conf/products.toml  Abt→Buy {sets['Abt→Buy'](products, data):.3f}")
+        for name_of_recipe in ("products", "names"):
+            ranking = runner({"recipe": name_of_recipe, "min_score": None})
+            scores = (f"{title} {sets[title](ranking, data):.3f}" for title in ("DBLP→ACM", "Abt→Buy"))
+            print(f"--recipe {name_of_recipe}", *scores, sep="  ", flush=True)
         shares = xquad(runner({}), data)
         print(f"defaults  XQuAD mean {np.mean(shares):.3f}, worst {min(shares):.3f}")
 

@@ -9,6 +9,8 @@ import regex
 
 DISTANCES = ("manhattan", "euclidean")
 UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]")
+SYLLABLE = regex.compile(r"[\p{Hangul_Syllable_Type=LV}\p{Hangul_Syllable_Type=LVT}]")
+VARIANTS = str.maketrans("آأإٱىیےۓةۀہۂکς", "ااااييييههههكσ", "ـ")
 
 
 def added(numbers):
@@ -63,14 +65,24 @@ def clusters(ids, links):
     return sorted((each, min(group), len(group)) for each, group in members.items())
 
 
-def words(text, in_pairs=True):
+def folded(text):
+    text = regex.sub(r"(?<=[Α-ω]\p{Mn}*)[\u0300-\u036f]", "", unicodedata.normalize("NFD", text))
+    return regex.sub(r"(?=\p{Mn})[\u0590-\u06ff]", "", unicodedata.normalize("NFC", text)).translate(VARIANTS)
+
+
+def words(text, in_pairs=True, spelling="fold", punctuation="split"):
+    def is_paired(character):
+        return in_pairs and bool(UNSPACED.match(character) or (spelling == "fold" and SYLLABLE.match(character)))
+
     text = regex.sub("[\u200b™℠]", " ", text)
     text = "".join(each for each in text if unicodedata.category(each) != "Cf" and each != "\ufe0f")
     text = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold().replace("i\u0307", "i"))
+    text = folded(text) if spelling == "fold" else text
+    text = regex.sub(r"[\p{P}\p{S}]", "", text) if punctuation == "drop" else text
     found = []
     for run in regex.findall(r"(?:[\p{L}\p{N}]\p{M}*)+", text):
         characters = regex.findall(r"\P{M}\p{M}*", run)
-        for is_unspaced, part in groupby(characters, lambda each: in_pairs and bool(UNSPACED.match(each))):
+        for is_unspaced, part in groupby(characters, is_paired):
             part = list(part)
             found += [a + b for a, b in pairwise(part)] if is_unspaced and len(part) > 1 else ["".join(part)]
     return found

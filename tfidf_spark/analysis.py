@@ -1,13 +1,20 @@
-"""The analyzer that some settings describe."""
+"""The analyzer that some settings describe, and what it makes of a query."""
 
+import re
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
+import pyarrow as pa
+
 from tfidf_spark.errors import InputError
+from tfidf_spark.kernels.arrays import Matrix
 from tfidf_spark.kernels.text.analyzer import Analyzer
+from tfidf_spark.kernels.text.markup import visible_text
 from tfidf_spark.settings import Settings
 from tfidf_spark.storage import read_utf8
+
+_QUERY_TERM = re.compile(r'"([^"]+)"|(\S+)')
 
 
 def analyzer_for(settings: Settings, stop_words: Sequence[str] | None = None) -> Analyzer:
@@ -20,12 +27,30 @@ def analyzer_for(settings: Settings, stop_words: Sequence[str] | None = None) ->
         stem=settings.stem,
         strip_accents=settings.strip_accents,
         keep_case=settings.keep_case,
+        fold_spelling=settings.spelling == "fold",
+        drop_punctuation=settings.punctuation == "drop",
+        pretokenized=settings.pretokenized,
     )
 
 
-def _stop_words(name: str | None) -> Sequence[str]:
-    if name is None:
-        return ()
+def count_query(query: str, settings: Settings, stop_words: Sequence[str]) -> tuple[Matrix, pa.Array]:
+    """A query's counts, as one row, and their terms.
+
+    For a pretokenized model, spaces part the terms, and double quotes hold one together: `"new york" bagel`.
+    """
+    text = query.encode(errors="replace").decode()  # A command line may hold bytes that are not UTF-8.
+    analyzer = analyzer_for(settings, stop_words)
+    if settings.pretokenized:
+        terms = [quoted or bare for quoted, bare in _QUERY_TERM.findall(text)]
+        return analyzer.count(pa.array([terms], pa.list_(pa.string())))
+    return analyzer.count(pa.array([visible_text(text) if settings.strip_html else text]))
+
+
+def _stop_words(given: str | tuple[str, ...] | None) -> Sequence[str]:
+    return _named_stop_words(given) if isinstance(given, str) else given or ()
+
+
+def _named_stop_words(name: str) -> Sequence[str]:
     module = vars(import_module("bm25s.stopwords"))  # Slow to import, so only on request.
     lists = {
         key.removeprefix("STOPWORDS_").lower(): words for key, words in module.items() if key.startswith("STOPWORDS_")

@@ -4,7 +4,7 @@ import codecs
 import math
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 Check = Callable[[Any], Any]
@@ -21,6 +21,16 @@ def text(value: Any) -> str:
 
 def texts(value: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(map(text, value if isinstance(value, list | tuple) else [value])))
+
+
+def name_or_words(value: Any) -> str | tuple[str, ...]:
+    """A list's name or path, or the words themselves, whose order means nothing."""
+    if isinstance(value, str | os.PathLike):
+        return text(value)
+    words = list(value) if isinstance(value, Collection) else [None]
+    if not all(isinstance(word, str) for word in words):
+        raise ValueError("must be a language, a file or a list of words")
+    return tuple(sorted(set(map(str, words))))
 
 
 def switch(value: Any) -> bool:

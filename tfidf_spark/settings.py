@@ -10,13 +10,19 @@ import Stemmer
 from tfidf_spark import options as check
 from tfidf_spark.errors import InputError, shortened
 from tfidf_spark.kernels.weights import IDF, LOGS, NORMS, PPMI, PRESETS, TF, Weighting
+from tfidf_spark.recipes import RECIPES, read_recipe
 
-INPUT, COLUMNS, TERMS, WEIGHTS, PAIRS, MORE, RUNS, WORDS, SPARK = (
-    "Input", "Documents", "Terms", "Weights", "Pairs", "More output", "Runs", "Words", "Spark",
+RECIPE, INPUT, COLUMNS, TERMS, WEIGHTS, PAIRS, MORE, RUNS, WORDS, SPARK = (
+    "Recipe", "Input", "Documents", "Terms", "Weights", "Pairs", "More output", "Runs", "Words", "Spark",
 )  # fmt: skip
 
 SIMILARITIES = ("cosine", "jaccard", "dice")
 DISTANCES = ("manhattan", "euclidean")
+
+_TEXT_AS_IT_IS = {
+    "split": None, "strip_html": False, "spelling": "exact", "punctuation": "split", "token_pattern": None,
+    "strip_accents": False,
+}  # fmt: skip
 
 
 def _option(group: str, checked: check.Check, default: Any, metavar: str | tuple[str, str], about: str) -> Any:
@@ -41,6 +47,8 @@ class Settings:
     """What a run does. Values are checked, and brought to one form, when the object is made."""
 
     # fmt: off
+    recipe: str | None = _choice(RECIPE, RECIPES, None, "settings for a common job; --config and flags win")
+
     format: str | None = _option(INPUT, check.text, None, "NAME",
         "parquet, orc, csv, tsv, json, text (a document a file), lines (a document a line), or any other "
         "Spark source (default: from the file names)")
@@ -68,7 +76,8 @@ class Settings:
         "words or characters in a term (default: 1 1; 3 3 for char)")
     token_pattern: str | None = _option(TERMS, check.pattern, None, "REGEX",
         "words are this pattern's matches in the lower-cased text")
-    stop_words: str | None = _option(TERMS, check.text, None, "LANGUAGE|FILE", "words to leave out")
+    stop_words: str | tuple[str, ...] | None = _option(TERMS, check.name_or_words, None, "LANGUAGE|FILE",
+        "words to leave out")
     stem: str | None = _option(TERMS, check.one_of(Stemmer.algorithms()), None, "LANGUAGE",
         "reduce words to their Snowball stems")
     strip_accents: bool = _switch(TERMS, "take the accents off Latin letters")
@@ -122,22 +131,31 @@ class Settings:
     def __post_init__(self) -> None:
         for option in fields(self):
             object.__setattr__(self, option.name, checked(option, getattr(self, option.name)))
+        if self.spelling is None:  # Settled here, so that a manifest holds the spelling itself and not "the default".
+            object.__setattr__(self, "spelling", "exact" if self.token_pattern or self.pretokenized else "fold")
         for is_wrong, message in self._conflicts():
             if is_wrong:
                 raise InputError(message)
 
     @classmethod
     def from_options(cls, given: Mapping[str, Any], allowed: Iterable[str]) -> Self:
-        """Settings from a user's options, which must be among the allowed ones."""
-        require_known(given, allowed)
-        return cls(**given)
+        """Settings from a user's options, which must be among the allowed ones. A recipe gives those it has."""
+        names = [*allowed, "recipe"]
+        require_known(given, names)
+        return cls(**with_recipe(given, names))
 
     def _conflicts(self) -> list[tuple[Any, str]]:
         is_distance, has_threshold = self.measure in DISTANCES, self.threshold is not None
         threshold = "--max-distance" if is_distance else "--min-score"
         describes_other = self.against_where or self.against_id_column or self.against_text_column
         alters_ppmi = self.tf or self.idf
+        alters_text = [flag(name) for name, value in _TEXT_AS_IT_IS.items() if getattr(self, name) != value]
         return [
+            (
+                self.pretokenized and alters_text,
+                f"--pretokenized takes terms as they are. Drop {' and '.join(alters_text)}.",
+            ),
+            (self.token_pattern and self.spelling == "fold", "--token-pattern spells exactly. Drop --spelling fold."),
             (not self.text_column, "--text-column needs at least one column."),
             (is_distance and self.min_score is not None, f"{self.measure} is a distance. Use --max-distance."),
             (not is_distance and self.max_distance is not None, f"{self.measure} is a similarity. Use --min-score."),
@@ -210,7 +228,29 @@ OPTIONS: dict[str, Field[Any]] = {option.name: option for option in fields(Setti
 
 def with_recipe(given: Mapping[str, Any], allowed: Iterable[str]) -> dict[str, Any]:
     """A user's options, over those settings of their `recipe` that are allowed here."""
-    return dict(given)
+    name = checked(OPTIONS["recipe"], given.get("recipe"))
+    if name is None or given.get("extend"):  # An increment has all its settings from the earlier run.
+        return {**given, "recipe": None} if name else dict(given)
+    recipe = read_recipe(name)
+    wanted = set(allowed) - _overruled(recipe, given)
+    return {option: value for option, value in recipe.items() if option in wanted} | dict(given)
+
+
+def _overruled(recipe: Mapping[str, Any], given: Mapping[str, Any]) -> set[str]:
+    """The options that a recipe must leave alone, because the user's own leave them no meaning."""
+    chosen = {name: checked(option, {**recipe, **given}.get(name)) for name, option in OPTIONS.items()}
+    is_distance = chosen["measure"] in DISTANCES
+    rules = [
+        (chosen["model"], options_in(TERMS, WEIGHTS)),
+        (chosen["pretokenized"], list(_TEXT_AS_IT_IS)),
+        (chosen["analyzer"] == "word", ["ngram_range"]),
+        (chosen["context"] != "document", ["analyzer", "ngram_range"]),
+        (chosen["weighting"] != recipe.get("weighting"), ["tf"]),
+        (chosen["top_k"] == 0, ["explain"]),
+        (is_distance, ["min_score"]),
+        (chosen["against"] or chosen["max_distance" if is_distance else "min_score"] is None, ["clusters"]),
+    ]
+    return {name for applies, names in rules if applies for name in names}
 
 
 def options_in(*groups: str) -> list[str]:

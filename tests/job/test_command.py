@@ -13,7 +13,7 @@ from tests import brute
 from tests.support import ROOT, SAMPLE, pairs_in, vectors_in
 from tfidf_spark.cli import COMMAND_OPTIONS, build_parser, given_options, main, read_config
 from tfidf_spark.output.manifest import settings_to_store
-from tfidf_spark.settings import OPTIONS, Settings, flag
+from tfidf_spark.settings import OPTIONS, Settings, flag, with_recipe
 
 
 @pytest.mark.parametrize(
@@ -31,6 +31,10 @@ from tfidf_spark.settings import OPTIONS, Settings, flag
         ("--encoding rot13", "an encoding that Python knows"),
         ("--k1 2", "belong to BM25"),
         ("--against x --clusters --min-score 1", "does not combine"),
+        ("--token-pattern . --spelling fold", "Drop --spelling fold"),
+        ("--pretokenized --split line --strip-html", "Drop --split and --strip-html"),
+        ("--pretokenized --punctuation drop", "Drop --punctuation"),
+        ("--recipe poems", "must be one of prose, names, products"),
         ("--topk 3", "unrecognized arguments"),
         ("--config missing.toml", "Cannot read missing.toml"),
     ],
@@ -56,7 +60,48 @@ def test_flags_win_over_a_config_file_and_an_unknown_key_is_an_error(tmp_path, c
 
 @pytest.mark.parametrize("path", sorted((ROOT / "conf").glob("*.toml")), ids=lambda path: path.name)
 def test_the_example_configs_are_valid(path):
-    assert Settings(**read_config(str(path), COMMAND_OPTIONS["run"])) != Settings()
+    options = read_config(str(path), COMMAND_OPTIONS["run"])
+    assert Settings.from_options(options, OPTIONS) != Settings(**options)
+
+
+def settings_of(*flags):
+    given = given_options(build_parser().parse_args(["run", "in", "out", *map(str, flags)]))
+    once = with_recipe(given, OPTIONS)
+    assert with_recipe(once, OPTIONS) == once
+    return Settings(**once)
+
+
+def test_a_config_file_and_flags_win_over_a_recipe(tmp_path):
+    (config := tmp_path / "job.toml").write_text('recipe = "names"\nmin-score = 0.6\nstop-words = ["ltd", "inc"]')
+    found = settings_of("--config", config, "--no-clusters")
+    assert (found.analyzer, found.min_score, found.clusters, found.stop_words) == ("char", 0.6, False, ("inc", "ltd"))
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("names --against x", {"clusters": False, "min_score": 0.8}),
+        ("names --measure euclidean", {"clusters": False, "min_score": None}),
+        ("names --measure euclidean --max-distance 1", {"clusters": True}),
+        ("names --top-k all", {"top_k": "all", "clusters": True}),
+        ("names --model x", {"analyzer": "word", "min_score": 0.8}),
+        ("names --extend x", {"analyzer": "word", "min_score": None}),
+        ("names --pretokenized", {"analyzer": "char", "punctuation": "split"}),
+        ("prose --top-k 0", {"explain": 0, "stem": "english"}),
+        ("products --weighting bm25", {"tf": None, "ngram_range": (3, 5)}),
+        ("products --analyzer word", {"tf": "sublinear", "ngram_range": None}),
+    ],
+)
+def test_a_recipe_gives_way_where_a_flag_leaves_it_no_meaning(flags, expected):
+    found = settings_of("--recipe", *flags.split())
+    assert {name: getattr(found, name) for name in expected} == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "spelling"), [({}, "fold"), ({"token_pattern": "."}, "exact"), ({"pretokenized": True}, "exact")]
+)
+def test_the_manifest_names_the_spelling_even_where_it_was_not_given(options, spelling):
+    assert settings_to_store(Settings(**options))["spelling"] == Settings(**options).in_effect("spelling") == spelling
 
 
 def test_every_option_is_in_the_help_and_in_the_docs(capsys):

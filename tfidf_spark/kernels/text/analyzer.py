@@ -1,18 +1,21 @@
 """The analyzer: which terms a text has, and how often."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import Stemmer
 from scipy import sparse
 
-from tfidf_spark.kernels.arrays import Matrix, matrix_of, number, offsets_of
-from tfidf_spark.kernels.text.folding import folding, without_accents
+from tfidf_spark.kernels.arrays import Matrix, matrix_of, number
+from tfidf_spark.kernels.text.folding import HANGUL, UNSPACED, Folding, folding, without_punctuation
 from tfidf_spark.kernels.text.ngrams import character_ngrams, word_ngrams
-from tfidf_spark.kernels.text.tokens import Tokens, matches_of, words_of
+from tfidf_spark.kernels.text.spelling import with_teh_marbuta, without_latin_accents
+from tfidf_spark.kernels.text.tokens import Tokens, given_terms, matches_of, words_of
+
+_HANGUL = re.compile("[\u1100-\u11ff\uac00-\ud7a3]")
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,9 @@ class Analyzer:
     stem: str | None = None
     strip_accents: bool = False
     keep_case: bool = False
+    fold_spelling: bool = True
+    drop_punctuation: bool = False
+    pretokenized: bool = False  # Each text is then a list of its words.
 
     @property
     def ngram_sizes(self) -> int:
@@ -40,39 +46,60 @@ class Analyzer:
         else:
             parts = list(word_ngrams(words, *self.ngram_range))
             matrices = [part.counted() for part in parts]
-        if len(parts) == 1:
+        if len(parts) == 1 and not self._ngrams_may_coincide:
             return matrices[0], parts[0].terms
-        # A pattern's match may hold a space, so n-grams of two sizes can be spelled alike.
         numbers, terms = number(pa.concat_arrays([part.terms for part in parts]))
         merging = matrix_of(np.arange(len(numbers) + 1), numbers, np.ones_like(numbers), len(terms))
         return sparse.hstack(matrices, format="csr") @ merging, terms
 
     def words(self, texts: pa.Array) -> Tokens:
         """Each text's words in order, after stop words and stemming. A null text has none."""
-        words = self._split(texts.cast(pa.string()).fill_null(""))
+        words = given_terms(texts) if self.pretokenized else self._split(texts.cast(pa.string()).fill_null(""))
         if self.stop_words:
-            words = _without(words, self._stop_terms)
-        if self.stem:
-            distinct = words.terms.to_pylist()
-            stems = Stemmer.Stemmer(self.stem, 0).stemWords(distinct)
-            numbers, terms = number(pa.array(map(lambda stem, word: stem or word, stems, distinct), pa.string()))
-            words = Tokens(words.offsets, numbers[words.numbers], terms)
-        return words
+            words = words.without(self._stop_terms)
+        if self._pairs_hangul and self._has_korean_stop_words:
+            words = words.cut_into(words_of(words.terms, self._folding, (UNSPACED, HANGUL)))
+        return self._stemmed(words) if self.stem else words
 
     def _split(self, texts: pa.Array) -> Tokens:
-        if self.token_pattern is None:
-            return words_of(texts, folding(self.keep_case, self.strip_accents), in_pairs=not self.of_characters)
-        plain = texts.to_pylist() if self.keep_case else [text.lower() for text in texts.to_pylist()]
-        return matches_of(list(map(without_accents, plain)) if self.strip_accents else plain, self.token_pattern)
+        if self.token_pattern is not None:
+            return matches_of(list(map(self._for_pattern, texts.to_pylist())), self.token_pattern)
+        if self._pairs_hangul and not self._has_korean_stop_words:
+            return words_of(texts, self._folding, (UNSPACED, HANGUL))
+        return words_of(texts, self._folding, () if self.of_characters else (UNSPACED,))
+
+    def _for_pattern(self, text: str) -> str:
+        text = text if self.keep_case else text.lower()
+        text = without_latin_accents(text) if self.strip_accents else text
+        return without_punctuation(text) if self.drop_punctuation else text
+
+    def _stemmed(self, words: Tokens) -> Tokens:
+        distinct = words.terms.to_pylist()
+        expected = list(map(with_teh_marbuta, distinct)) if self.fold_spelling and self.stem == "arabic" else distinct
+        stems = Stemmer.Stemmer(self.stem, 0).stemWords(expected)
+        numbers, terms = number(pa.array(map(lambda stem, word: stem or word, stems, distinct), pa.string()))
+        return Tokens(words.offsets, numbers[words.numbers], terms)
+
+    @property
+    def _folding(self) -> Folding:
+        return folding(self.keep_case, self.strip_accents, self.fold_spelling, self.drop_punctuation)
+
+    @property
+    def _pairs_hangul(self) -> bool:
+        return self.fold_spelling and not self.of_characters
+
+    @property
+    def _ngrams_may_coincide(self) -> bool:
+        """A given term or a pattern's match may hold a space, so that different runs of words are spelled alike."""
+        return self.ngram_range[1] > 1 and (self.pretokenized or self.token_pattern is not None)
+
+    @cached_property
+    def _has_korean_stop_words(self) -> bool:
+        """Those go as whole words, before Hangul is cut. Their pairs of syllables would take other words along."""
+        return any(map(_HANGUL.search, self.stop_words))
 
     @cached_property
     def _stop_terms(self) -> pa.Array:
         """The stop words as the text would spell them: "don't" may be two words."""
-        return self._split(pa.array(self.stop_words, pa.string())).terms
-
-
-def _without(words: Tokens, unwanted: pa.Array) -> Tokens:
-    is_wanted = ~pc.is_in(words.terms, unwanted).to_numpy(zero_copy_only=False)
-    stays = is_wanted[words.numbers]
-    numbers = (np.cumsum(is_wanted, dtype=np.int32) - 1)[words.numbers[stays]]
-    return Tokens(offsets_of(stays)[words.offsets], numbers, words.terms.filter(is_wanted))
+        listed = pa.array(self.stop_words, pa.string())
+        return listed if self.pretokenized else self._split(listed).terms

@@ -1,7 +1,8 @@
 """Bring texts to one spelling: NFKC, full case folding, and no invisible characters.
 
 `Folding.fold` is the definition. Most characters fold the same wherever they stand, so a kernel applies it from a
-table, which grows with the characters seen. Only a text with a combining character goes through Python.
+table, which grows with the characters seen. Only a text with a combining character goes through Python first; the
+vowel marks of Arabic and Hebrew do not count where they are dropped.
 """
 
 import re
@@ -14,9 +15,15 @@ import pyarrow.compute as pc
 
 from tfidf_spark.kernels.arrays import Array, unpack
 from tfidf_spark.kernels.jit import kernel, signed, step
+from tfidf_spark.kernels.text.spelling import (
+    ALWAYS_OPTIONAL,
+    with_usual_letters,
+    without_greek_accents,
+    without_latin_accents,
+)
 
 CODE_POINTS = 0x110000
-SEPARATOR, LETTER, MARK, UNSPACED = range(4)
+SEPARATOR, LETTER, MARK, UNSPACED, HANGUL = KINDS = range(5)
 
 _UNSPACED_NAMES = ("CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "HENTAIGANA", "THAI", "LAO", "KHMER", "MYANMAR")
 _SEPARATORS = re.compile("[\u200b™℠]")  # NFKC would spell the last two out, onto the word before them.
@@ -26,16 +33,18 @@ _INVISIBLE = re.compile(  # Unicode's format characters (Cf), and the selectors 
     "\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0001-\U000e01ef]"
 )
 _COMPOSING_LETTERS = re.compile("[\u1160-\u11ff\U00016d67]")  # Not marks, yet NFKC joins them to what precedes.
-_LATIN_ACCENTS = re.compile("(?<=[A-Za-z\xc0-\u02af\u1e00-\u1eff])[\u0300-\u036f\u1ab0-\u1aff\u1dc0-\u1dff]+")
+_NOT_IN_WORDS = re.compile(r"[^\w\s]|_")
 
 
-def without_accents(text: str) -> str:
-    """Text with no marks on its Latin letters. In other scripts marks are part of the spelling."""
-    return unicodedata.normalize("NFC", _LATIN_ACCENTS.sub("", unicodedata.normalize("NFD", text)))
+def without_punctuation(text: str) -> str:
+    """Text with no punctuation and no symbols, so that only spaces and control characters part its words."""
+    return _NOT_IN_WORDS.sub(lambda found: "" if unicodedata.category(found[0])[0] in "PS" else found[0], text)
 
 
 def _kind(character: str) -> int:
     category = unicodedata.category(character)[0]
+    if "\uac00" <= character <= "\ud7a3":
+        return HANGUL
     if category in "LN":
         return UNSPACED if unicodedata.name(character, "").startswith(_UNSPACED_NAMES) else LETTER
     return MARK if category == "M" else SEPARATOR
@@ -49,20 +58,33 @@ def _combines(character: str) -> bool:
 class Folding:
     """One way to fold, with tables for the characters that it has met."""
 
-    def __init__(self, keep_case: bool, strip_accents: bool) -> None:
+    def __init__(self, keep_case: bool, strip_accents: bool, fold_spelling: bool, drop_punctuation: bool) -> None:
         self._keep_case, self._strip_accents = keep_case, strip_accents
+        self._fold_spelling, self._drop_punctuation = fold_spelling, drop_punctuation
         self.kinds = np.zeros(CODE_POINTS, np.uint8)
         self._is_known, self._combines = np.zeros((2, CODE_POINTS), np.bool_)
         self._starts, self._lengths = np.zeros((2, CODE_POINTS), np.uint32)
         self._spellings = bytearray()
-        self._learn(np.arange(128))  # These come first and have one byte each, so a byte is its own start.
+        self._learn(np.arange(128))
+        # Each ASCII character folds to one byte or to none, which needs no loop.
+        self._ascii = np.array([ord(self.fold(chr(point)) or "\0") for point in range(128)], np.uint8)
 
     def fold(self, text: str) -> str:
         """One text, folded."""
+        return self._respelled(self._normalized(text))
+
+    def _normalized(self, text: str) -> str:
+        """The part of folding that may depend on a character's neighbours."""
         text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", _SEPARATORS.sub(" ", text)))
         if not self._keep_case:  # Case folding leaves the dot of İ behind, and may split a letter from its mark.
             text = unicodedata.normalize("NFKC", text.casefold().replace("i\u0307", "i"))
-        return without_accents(text) if self._strip_accents else text
+        text = without_greek_accents(text) if self._fold_spelling else text
+        return without_latin_accents(text) if self._strip_accents else text
+
+    def _respelled(self, text: str) -> str:
+        """The part that never does, and so is always left to the table."""
+        text = with_usual_letters(text) if self._fold_spelling else text
+        return without_punctuation(text) if self._drop_punctuation else text
 
     def fold_all(self, texts: pa.Array) -> tuple[Array, Array]:
         """Valid UTF-8 texts, folded, as offsets and bytes. Afterwards `kinds` covers their characters."""
@@ -71,13 +93,13 @@ class Folding:
         if self._combines[np.flatnonzero(counts)].any():
             marked = np.zeros(len(texts), np.bool_)
             _mark_texts(offsets, data, self._combines, marked)
-            folded = pa.array([self.fold(text) for text in texts.filter(marked).to_pylist()], texts.type)
+            folded = pa.array([self._normalized(text) for text in texts.filter(marked).to_pylist()], texts.type)
             offsets, data = unpack(pc.replace_with_mask(texts, marked, folded), np.uint8)
             counts = self._count(data)
         seen = np.flatnonzero(counts)
-        out, ends = (np.empty(len(data) + int(counts[seen] @ self._lengths[seen]), np.uint8), np.zeros_like(offsets))
+        out, ends = np.empty(len(data) + int(counts[seen] @ self._lengths[seen]), np.uint8), np.zeros_like(offsets)
         spellings = np.frombuffer(bytes(self._spellings), np.uint8)
-        _respell(offsets, data, self._starts, self._lengths, spellings, out, ends)
+        _respell(offsets, data, self._ascii, self._starts, self._lengths, spellings, out, ends)
         return ends, out
 
     def _count(self, data: Array) -> Array:
@@ -89,8 +111,9 @@ class Folding:
     def _learn(self, code_points: Array) -> None:
         for point in code_points[~self._is_known[code_points]]:
             character = chr(point)
-            self._combines[point] = _combines(character)
-            folded = character if self._combines[point] else self.fold(character)
+            is_dropped = self._fold_spelling and ALWAYS_OPTIONAL.match(character)
+            self._combines[point] = _combines(character) and not is_dropped
+            folded = self._respelled(character) if self._combines[point] else self.fold(character)
             self._starts[point], self._lengths[point] = len(self._spellings), len(folded.encode())
             self._spellings += folded.encode()
             for part in folded:
@@ -99,9 +122,9 @@ class Folding:
 
 
 @cache
-def folding(keep_case: bool, strip_accents: bool) -> Folding:
+def folding(keep_case: bool, strip_accents: bool, fold_spelling: bool, drop_punctuation: bool) -> Folding:
     """This process's tables for one way to fold."""
-    return Folding(keep_case, strip_accents)
+    return Folding(keep_case, strip_accents, fold_spelling, drop_punctuation)
 
 
 @step
@@ -133,14 +156,21 @@ def _mark_texts(offsets: Array, data: Array, combines: Array, marked: Array) -> 
 
 @kernel
 def _respell(
-    offsets: Array, data: Array, starts: Array, lengths: Array, spellings: Array, out: Array, ends: Array
+    offsets: Array,
+    data: Array,
+    of_ascii: Array,
+    starts: Array,
+    lengths: Array,
+    spellings: Array,
+    out: Array,
+    ends: Array,
 ) -> None:
     one, written = np.uint64(1), np.uint64(0)
     for text in range(len(offsets) - 1):
         for at in range(np.uint64(offsets[text]), np.uint64(offsets[text + 1])):
             if data[at] < 0x80:
-                out[written] = spellings[data[at]]
-                written += one
+                out[written] = of_ascii[data[at]]
+                written += lengths[data[at]]
             elif data[at] >= 0xC0:
                 point = decode(data, signed(at))[0]
                 for byte in spellings[starts[point] : starts[point] + lengths[point]]:

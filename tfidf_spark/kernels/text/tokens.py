@@ -6,10 +6,21 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from tfidf_spark.kernels.arrays import Array, Matrix, matrix_of, number, offsets_of, pack
+from tfidf_spark.kernels.arrays import (
+    Array,
+    Matrix,
+    matrix_of,
+    number,
+    offsets_of,
+    pack,
+    per_entry,
+    positions_in_rows,
+    whole,
+)
 from tfidf_spark.kernels.jit import kernel, signed, step
-from tfidf_spark.kernels.text.folding import LETTER, MARK, SEPARATOR, UNSPACED, Folding, decode
+from tfidf_spark.kernels.text.folding import HANGUL, KINDS, LETTER, MARK, SEPARATOR, UNSPACED, Folding, decode
 
 _OUTSIDE, _IN_WORD, _AFTER_ONE, _AFTER_TWO = range(4)  # The last two count a token's unspaced characters.
 
@@ -30,13 +41,29 @@ class Tokens(NamedTuple):
         _count(self.offsets, numbers, places, ends, columns, counts)
         return matrix_of(ends, columns[: ends[-1]], counts[: ends[-1]], len(self.terms))
 
+    def without(self, unwanted: pa.Array) -> "Tokens":
+        """The tokens that are none of these terms."""
+        is_wanted = ~pc.is_in(self.terms, unwanted).to_numpy(zero_copy_only=False)
+        stays = is_wanted[self.numbers]
+        numbers = (np.cumsum(is_wanted, dtype=np.int32) - 1)[self.numbers[stays]]
+        return Tokens(offsets_of(stays)[self.offsets], numbers, self.terms.filter(is_wanted))
 
-def words_of(texts: pa.Array, folding: Folding, in_pairs: bool) -> Tokens:
-    """Runs of letters and digits. With `in_pairs`, scripts without spaces give overlapping pairs."""
+    def cut_into(self, parts: "Tokens") -> "Tokens":
+        """Each token replaced by its parts. `parts` has a row for each of the terms."""
+        offsets = offsets_of(np.diff(parts.offsets)[self.numbers])
+        places = per_entry(parts.offsets[self.numbers], offsets) + positions_in_rows(offsets)
+        return Tokens(offsets[self.offsets], parts.numbers[places], parts.terms)
+
+
+def words_of(texts: pa.Array, folding: Folding, paired: tuple[int, ...]) -> Tokens:
+    """Runs of letters and digits. Characters of the `paired` kinds, UNSPACED or HANGUL, give overlapping pairs."""
+    roles = np.array(KINDS, np.uint8)
+    roles[[UNSPACED, HANGUL]] = LETTER
+    roles[list(paired)] = UNSPACED
     offsets, data = folding.fold_all(texts)
     size = int(offsets[-1])
     spelled, ends, counts = (np.empty(2 * size + 1, np.uint8), np.empty(size + 2, np.int32), np.zeros_like(offsets))
-    _scan(offsets, data, folding.kinds, in_pairs, spelled, ends, counts)
+    _scan(offsets, data, folding.kinds, roles, spelled, ends, counts)
     return Tokens(counts, *number(pack(ends[: counts[-1] + 1], spelled, pa.string())))
 
 
@@ -48,6 +75,17 @@ def matches_of(texts: list[str], pattern: str) -> Tokens:
     return Tokens(offsets, *number(pa.array(list(chain.from_iterable(found)), pa.string())))
 
 
+def flattened(lists: pa.Array | pa.ChunkedArray) -> tuple[Array, pa.Array]:
+    """Lists of strings as offsets and strings. A null list is an empty one."""
+    return offsets_of(pc.list_value_length(lists).fill_null(0).to_numpy()), whole(pc.list_flatten(lists))
+
+
+def given_terms(lists: pa.Array) -> Tokens:
+    """The elements of lists of strings as they are, but for null and empty ones."""
+    offsets, terms = flattened(lists)
+    return Tokens(offsets, *number(terms.cast(pa.string()))).without(pa.array(["", None], pa.string()))
+
+
 @step
 def _copy(source: Array, start: int, end: int, target: Array, at: int) -> int:
     for i in range(end - start):
@@ -56,7 +94,7 @@ def _copy(source: Array, start: int, end: int, target: Array, at: int) -> int:
 
 
 @kernel
-def _scan(offsets: Array, data: Array, kinds: Array, in_pairs: bool, out: Array, ends: Array, counts: Array) -> None:
+def _scan(offsets: Array, data: Array, kinds: Array, roles: Array, out: Array, ends: Array, counts: Array) -> None:
     """Write the words back to back, where each one ends, and how many the texts have so far."""
     written = words = last_character = ends[0] = 0
     for text in range(len(offsets) - 1):
@@ -69,7 +107,7 @@ def _scan(offsets: Array, data: Array, kinds: Array, in_pairs: bool, out: Array,
                 written, words, state, at = (written + is_letter, words + (state > is_letter), is_letter, at + 1)
                 continue
             point, length = decode(data, at) if byte >= 0x80 else (signed(byte), 1)
-            kind = kinds[point] if in_pairs or kinds[point] != UNSPACED else LETTER
+            kind = roles[kinds[point]]
             after = _state_after(state, kind)
             is_next_pair = state == _AFTER_TWO and kind == UNSPACED
             if is_next_pair or (state != _OUTSIDE and after != state and after != _AFTER_TWO):

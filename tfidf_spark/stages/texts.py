@@ -1,0 +1,109 @@
+"""The texts of documents, made ready for the analyzer: freed of markup, split, checked and batched."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from tfidf_spark.errors import InputError, listed
+from tfidf_spark.kernels.arrays import Array, offsets_of, positions_in_rows, rebatch, runs_within, whole
+from tfidf_spark.kernels.text.analyzer import Analyzer
+from tfidf_spark.kernels.text.markup import visible_text
+from tfidf_spark.kernels.text.tokens import flattened
+from tfidf_spark.settings import Settings
+from tfidf_spark.stages.frames import Batches, map_tables, schema_of, types_of
+
+MOST_TEXT_BYTES = 128 << 20
+"""The limit for one document, shared among the n-gram sizes."""
+
+_BLANK_LINES = re.compile(r"\n\s*\n|\u2029")
+
+
+def prepare_texts(documents: DataFrame, settings: Settings) -> DataFrame:
+    """Documents after `--strip-html` and then `--split`, in one pass through Python."""
+    if not settings.strip_html and not settings.split:
+        return documents
+
+    def prepared(batches: Batches) -> Iterator[pa.Table]:
+        for table in rebatch(batches, settings.task_memory // 64):
+            visible = _without_markup(table) if settings.strip_html else table
+            yield _split(visible, settings.split) if settings.split else visible
+
+    if settings.split:
+        documents = documents.withColumn("id", F.col("id").cast("string"))
+    types = types_of(documents, "id", "text", "kept") | {"text": T.StringType()}
+    return map_tables(documents, prepared, schema_of(**types))
+
+
+def _without_markup(table: pa.Table) -> pa.Table:
+    """Each of a document's cells is parsed by itself, so that a tag left open in one cannot hide the next."""
+    texts = [
+        None if cells is None else "\n\n".join(map(visible_text, filter(None, cells)))
+        for cells in valid_texts(table).to_pylist()
+    ]
+    return table.set_column(1, "text", pa.array(texts, pa.string()))
+
+
+def _split(table: pa.Table, how: str) -> pa.Table:
+    parts = [[None] if text is None else parts_of(text, how) for text in valid_texts(table).to_pylist()]
+    lengths = np.array([len(part) for part in parts])
+    rows = table.drop_columns("text").take(np.repeat(np.arange(len(table)), lengths))
+    numbers = pa.array(positions_in_rows(offsets_of(lengths)) + 1).cast(pa.string())
+    ids = pc.binary_join_element_wise(rows["id"].cast(pa.string()), numbers, "#")
+    texts = pa.array(parts, pa.list_(pa.string())).flatten()
+    return rows.set_column(0, "id", ids).add_column(1, "text", [texts])
+
+
+def parts_of(text: str, how: str) -> list[str]:
+    """A text's paragraphs, lines or chunks of words, but for blank ones. A blank text is its own one part."""
+    if how.startswith("words:"):
+        words, size = text.split(), int(how.removeprefix("words:"))
+        parts = [" ".join(words[start : start + size]) for start in range(0, len(words), size)]
+    else:
+        plain = text.replace("\r\n", "\n").replace("\r", "\n")
+        parts = plain.split("\n") if how == "line" else _BLANK_LINES.split(plain)
+    return [part for part in parts if part.strip()] or [""]
+
+
+def text_batches(batches: Batches, analyzer: Analyzer, task_memory: int) -> Iterator[pa.Table]:
+    """Documents in tables that the analyzer can take within the memory of a task."""
+    work_per_byte = 16 * sum(range(analyzer.ngram_range[0], analyzer.ngram_range[1] + 1)) + 48
+    budget, limit = task_memory // work_per_byte, MOST_TEXT_BYTES // analyzer.ngram_sizes
+    for table in rebatch(batches, budget // 2):
+        sizes = _term_bytes(table["text"]) if analyzer.pretokenized else _text_bytes(table["text"])
+        if sizes.max() > limit:
+            raise InputError(
+                f"The text of {listed([table['id'][int(sizes.argmax())].as_py()])} has {sizes.max():,} bytes, "
+                f"and the limit is {limit:,}. Cut it into parts{'' if analyzer.pretokenized else ' with --split'}."
+            )
+        yield from (table[run] for run in runs_within(sizes, budget))
+
+
+def _text_bytes(texts: pa.Array | pa.ChunkedArray) -> Array:
+    return np.asarray(pc.binary_length(texts).fill_null(0))
+
+
+def _term_bytes(lists: pa.ChunkedArray) -> Array:
+    """The size that each list of terms would have as a text, with a space after each term."""
+    offsets, terms = flattened(lists)
+    return np.diff(offsets_of(_text_bytes(terms) + 1)[offsets])
+
+
+def valid_texts(table: pa.Table) -> pa.Array:
+    """The texts, or lists of them, of some documents. Spark passes on bytes that are not UTF-8, so they stop here."""
+    texts = whole(table["text"])
+    try:
+        texts.validate(full=True)
+    except pa.ArrowInvalid:
+        for name, text in zip(table["id"], texts, strict=True):
+            try:
+                text.as_py()
+            except UnicodeDecodeError:
+                message = f"The text of {listed([name.as_py()])} is not valid UTF-8. Decode it before it is stored."
+                raise InputError(message) from None
+    return texts
