@@ -66,7 +66,7 @@ def clusters(ids, links):
 
 
 def folded(text):
-    text = regex.sub(r"(?<=[Α-ω]\p{Mn}*)[\u0300-\u036f]", "", unicodedata.normalize("NFD", text))
+    text = regex.sub(r"(?<=[Α-ω])\p{M}+", "", unicodedata.normalize("NFD", text))
     return regex.sub(r"(?=\p{Mn})[\u0590-\u06ff]", "", unicodedata.normalize("NFC", text)).translate(VARIANTS)
 
 

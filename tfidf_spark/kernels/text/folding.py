@@ -89,24 +89,24 @@ class Folding:
     def fold_all(self, texts: pa.Array) -> tuple[Array, Array]:
         """Valid UTF-8 texts, folded, as offsets and bytes. Afterwards `kinds` covers their characters."""
         offsets, data = unpack(texts, np.uint8)
-        counts = self._count(data)
-        if self._combines[np.flatnonzero(counts)].any():
+        seen, counts = self._count(data)
+        if self._combines[seen].any():
             marked = np.zeros(len(texts), np.bool_)
             _mark_texts(offsets, data, self._combines, marked)
             folded = pa.array([self._normalized(text) for text in texts.filter(marked).to_pylist()], texts.type)
             offsets, data = unpack(pc.replace_with_mask(texts, marked, folded), np.uint8)
-            counts = self._count(data)
-        seen = np.flatnonzero(counts)
-        out, ends = np.empty(len(data) + int(counts[seen] @ self._lengths[seen]), np.uint8), np.zeros_like(offsets)
+            seen, counts = self._count(data)
+        out, ends = np.empty(len(data) + int(counts @ self._lengths[seen]), np.uint8), np.zeros_like(offsets)
         spellings = np.frombuffer(bytes(self._spellings), np.uint8)
         _respell(offsets, data, self._ascii, self._starts, self._lengths, spellings, out, ends)
         return ends, out
 
-    def _count(self, data: Array) -> Array:
+    def _count(self, data: Array) -> tuple[Array, Array]:
+        """The characters beyond ASCII, which are learned on the way, and how often each occurs."""
         counts = np.zeros(CODE_POINTS, np.int32)
         _count_beyond_ascii(data, counts)
-        self._learn(np.flatnonzero(counts))
-        return counts.astype(np.int64)
+        self._learn(seen := np.flatnonzero(counts > 0))
+        return seen, counts[seen].astype(np.int64)
 
     def _learn(self, code_points: Array) -> None:
         for point in code_points[~self._is_known[code_points]]:
@@ -168,10 +168,12 @@ def _respell(
     one, written = np.uint64(1), np.uint64(0)
     for text in range(len(offsets) - 1):
         for at in range(np.uint64(offsets[text]), np.uint64(offsets[text + 1])):
-            if data[at] < 0x80:
-                out[written] = of_ascii[data[at]]
-                written += lengths[data[at]]
-            elif data[at] >= 0xC0:
+            first = data[at]
+            if first < 0x80:
+                if lengths[first]:
+                    out[written] = of_ascii[first]
+                    written += one
+            elif first >= 0xC0:
                 point = decode(data, signed(at))[0]
                 for byte in spellings[starts[point] : starts[point] + lengths[point]]:
                     out[written] = byte

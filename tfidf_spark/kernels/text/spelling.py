@@ -5,6 +5,7 @@ Stored models depend on these rules, so a change to them needs a new value of `-
 
 import re
 import unicodedata
+from itertools import dropwhile
 
 _VOWEL_MARKS = (
     "\u0591-\u05bd\u05bf\u05c1\u05c2\u05c4\u05c5\u05c7\ufb1e"  # Hebrew points and cantillation.
@@ -28,7 +29,7 @@ _VARIANTS = {
 _USUAL_LETTERS = {ord(variant): letter for letter, variants in _VARIANTS.items() for variant in variants}
 
 _GREEK = re.compile("[\u0370-\u03ff\u1f00-\u1fff]")
-_GREEK_ACCENTS = re.compile(f"(?<=[\u0391-\u03c9])[\u0300-\u036f{_VOWEL_MARKS}{_MADDA_AND_HAMZA}]+")
+_AFTER_GREEK_LETTER = re.compile(r"(?<=[\u0391-\u03c9])[^\w\s]+")  # Marks or punctuation: `re` cannot tell them apart.
 _LATIN_ACCENTS = re.compile("(?<=[A-Za-z\xc0-\u02af\u1e00-\u1eff])[\u0300-\u036f\u1ab0-\u1aff\u1dc0-\u1dff]+")
 
 
@@ -39,16 +40,18 @@ def with_usual_letters(text: str) -> str:
 
 def without_greek_accents(text: str) -> str:
     """Text with no marks on its Greek letters, which lose them whenever they are written in capitals."""
-    return _without(_GREEK_ACCENTS, text) if _GREEK.search(text) else text
+    if not _GREEK.search(text):
+        return text
+    return unicodedata.normalize("NFC", _AFTER_GREEK_LETTER.sub(_past_marks, unicodedata.normalize("NFD", text)))
+
+
+def _past_marks(found: re.Match[str]) -> str:
+    return "".join(dropwhile(lambda character: unicodedata.category(character)[0] == "M", found[0]))
 
 
 def without_latin_accents(text: str) -> str:
     """Text with no marks on its Latin letters."""
-    return _without(_LATIN_ACCENTS, text)
-
-
-def _without(accents: re.Pattern[str], text: str) -> str:
-    return unicodedata.normalize("NFC", accents.sub("", unicodedata.normalize("NFD", text)))
+    return unicodedata.normalize("NFC", _LATIN_ACCENTS.sub("", unicodedata.normalize("NFD", text)))
 
 
 def with_teh_marbuta(word: str) -> str:
