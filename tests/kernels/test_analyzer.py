@@ -7,7 +7,7 @@ from functools import partial
 
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import CountVectorizer
 
@@ -68,6 +68,7 @@ def test_default_terms(text, terms):
 
 @settings(max_examples=1000)
 @given(texts, spellings)
+@example(["سو\u0654ال"], {})  # This hamza becomes part of its letter, so it cannot just be dropped.
 def test_words_are_those_of_the_plain_definition(texts, options):
     assert counted(texts, **options) == [Counter(brute.words(text or "", **options)) for text in texts]
 
