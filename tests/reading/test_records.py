@@ -1,7 +1,11 @@
 """Text formats as people save them, with no JVM."""
 
+import bz2
 import gzip
+import lzma
 
+import pandas as pd
+import pyarrow as pa
 import pytest
 
 from tfidf_spark import InputError
@@ -11,6 +15,12 @@ from tfidf_spark.reading.sources import InputFile
 
 BOTH = [["007", 'a, "b"\nc'], ["NA", "café"]]
 CLEAN = 'id,text\n007,"a, ""b""\nc"\nNA,café\n'
+COMPRESSORS = {
+    ".gz": gzip.compress,
+    ".bz2": bz2.compress,
+    ".xz": lzma.compress,
+    ".zst": lambda content: pa.compress(content, "zstd", asbytes=True),
+}
 
 
 def read(content, name="a.csv", columns=("id", "text"), format="csv", **options):
@@ -42,8 +52,7 @@ def test_one_table_saved_in_many_ways(content):
     assert values(content) == BOTH
 
 
-def test_gzip_utf16_and_a_cell_of_many_megabytes():
-    assert values(gzip.compress(CLEAN.encode()), "a.csv.gz") == BOTH
+def test_utf16_and_a_cell_of_many_megabytes():
     assert values(CLEAN.encode("utf-16"), encoding="utf-16") == BOTH
     assert values("text\n" + "x" * 9_000_000) == [[ABSENT, "x" * 9_000_000]]
 
@@ -53,10 +62,9 @@ def test_gzip_utf16_and_a_cell_of_many_megabytes():
     [
         (CLEAN.encode("cp1252"), "a.csv", r"a\.csv is not valid utf-8 .*--encoding"),
         ("id,text\n1,a".encode("utf-16-le"), "a.csv", "NUL .*--encoding"),
-        (gzip.compress(CLEAN.encode())[:-9], "a.csv.gz", "not a whole gzip"),
         ("id;body\n1;oak", "a.csv", "no column 'text'. Its columns are 'id', 'body'"),
         ("id,kind,body\n1,text,oak\n2,link,elm", "a.csv", "no column 'text'. Its columns are 'id', 'kind'"),
-        ("id,text,text\n1,a,b", "a.csv", "ambiguous"),
+        ("id,id,text\n1,a,b", "a.csv", r"ambiguous in a\.csv"),
     ],
 )
 def test_what_cannot_be_read_names_its_cause(content, name, message):
@@ -80,7 +88,7 @@ def test_a_malformed_csv_record_has_a_position_and_a_reason(line, position, reas
 
 
 def test_quotes_can_be_plain_text():
-    assert values('id\ttext\n1\t"oak" elm\n', quote=None) == [["1", '"oak" elm']]
+    assert values('id\ttext\n1\t"oak" elm\n', quote="") == [["1", '"oak" elm']]
 
 
 @pytest.mark.parametrize(
@@ -121,3 +129,121 @@ def test_plain_text():
         [ABSENT, "ash"],
     ]
     assert values("", "notes/a.md", format="text") == [["notes/a.md", ""]]
+
+
+@pytest.mark.parametrize("ending", COMPRESSORS)
+@pytest.mark.parametrize(
+    ("format", "content"),
+    [
+        ("csv", "id,text\n1,oak\n2,élan"),
+        ("json", '{"text": "oak"}\n{"text": "élan"}'),
+        ("lines", "oak\nélan"),
+        ("text", "oak\nélan"),
+    ],
+)
+def test_every_part_of_a_compressed_file_is_read(ending, format, content):
+    parts = COMPRESSORS[ending](content.encode()[:-4]) + COMPRESSORS[ending](content.encode()[-4:])
+    for name in ("a" + ending, "a" + ending.upper().replace("ZST", "ZSTD"), "a"):
+        assert "\n".join(text for _, text in values(parts, name, format=format)) == "oak\nélan"
+
+
+@pytest.mark.parametrize("ending", COMPRESSORS)
+def test_a_damaged_compressed_file_is_never_read_in_part(ending):
+    part = COMPRESSORS[ending](b"oak elm\n" * 50)
+    for content in (part[:-5], part[:3], part + part[:-5], part + b"?" + part[1:], b"oak elm\n"):
+        with pytest.raises(InputError, match=rf"a\{ending} is damaged or cut short"):
+            read(content, "a" + ending, format="lines")
+
+
+def test_damage_is_not_taken_for_another_encoding():
+    content = gzip.compress(b"oak elm\n" * 50_000, compresslevel=0).replace(b"oak", b"o\xffk", 1)
+    with pytest.raises(InputError, match="damaged"):
+        read(content, "a.gz", format="lines")
+
+
+@pytest.mark.parametrize(
+    "rest",
+    ["text,id\nelm,2", "Text, ID\nelm,2", '\ufeff"text","id"\nelm,2', "year,text,id\n1,elm,2", "ID,TEXT\n2,elm"],
+)
+def test_a_later_header_gives_the_order_of_the_records_below_it(rest):
+    assert values(f"id,text\n1,oak\n{rest}") == [["1", "oak"], ["2", "elm"]]
+
+
+def test_a_record_may_hold_the_names_of_columns():
+    assert values("id,text,title\n1,text,title\n2,id,x\ntext,oak,x") == [["1", "text"], ["2", "id"], ["text", "oak"]]
+
+
+def test_the_cells_of_a_repeated_text_column_are_paragraphs():
+    assert values("text,id,text,text\noak,1,,elm\n,2,,") == [["1", "oak\n\nelm"], ["2", ""]]
+
+
+@pytest.mark.parametrize(
+    ("content", "text"),
+    [
+        ('id,text\n1,"Dear Ann\nthanks, Bob"\n2,oak', "Dear Ann\nthanks, Bob"),
+        ('id,text\n1,"Hello\nDear Ann,\n\nyes, do"\n2,oak', "Hello\nDear Ann,\n\nyes, do"),
+        ('text,id\n"Hello, Ann\nbye",1\noak,2', "Hello, Ann\nbye"),
+        ('id\ttext\n1\t"One.\n\tTwo."\n2\toak', "One.\n\tTwo."),
+        ('id,text\n1,"f\ng(x,y)"\n2,"oak, elm"', "f\ng(x,y)"),
+        ('"id","text"\n1,"f\ng(x,y)"\n2,oak', "f\ng(x,y)"),
+        ('text\n"one\ntwo"\noak', "one\ntwo"),
+    ],
+    ids=["prose", "letter", "text first", "indented", "quotes needed elsewhere", "quoted header", "one column"],
+)
+def test_a_quoted_line_break_is_read_where_nothing_speaks_against_it(content, text):
+    first, _ = values(content)
+    assert first[1] == text
+
+
+@pytest.mark.parametrize("orient", ["columns", "index", "records", "split", "table"])
+@pytest.mark.parametrize("indent", [None, 2])
+def test_each_layout_of_pandas(orient, indent):
+    frame = pd.DataFrame({"id": ["a", "b", "c"], "text": ["oak", None, "elm"]})
+    content = frame.to_json(orient=orient, indent=indent)
+    assert values(content, "a.json", format="json") == [["a", "oak"], ["b", None], ["c", "elm"]]
+
+
+@pytest.mark.parametrize("orient", ["columns", "index", "split"])
+def test_the_index_of_pandas_is_a_column(orient):
+    content = pd.DataFrame({"text": ["oak", "elm"]}, index=["a", "b"]).to_json(orient=orient)
+    assert values(content, "a.json", ("index", "text"), "json") == [["a", "oak"], ["b", "elm"]]
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ('{"id": [1, 2], "text": ["oak", "elm"], "version": 3}', [[1, "oak"], [2, "elm"]]),
+        ('{"a": {"rows": [\n{"id": 1, "text": "oak"},\n{"id": 2}]}, "links": [{"to": 1}]}', [[1, "oak"], [2, ABSENT]]),
+        ('["oak", "elm"]', [[ABSENT, "oak"], [ABSENT, "elm"]]),
+        ('{"id": 1, "text": ["oak", null, "elm"]}', [[1, "oak\n\nelm"]]),
+        ('{"id": 1, "replies": [{"id": 2, "text": "oak"}]}', [[1, ABSENT]]),
+        ('{"text": "oak", "replies": [{"text": "elm"}]}', [[ABSENT, "oak"]]),
+    ],
+    ids=["arrays", "wrapped", "texts", "paragraphs", "no text but replies", "text and replies"],
+)
+def test_a_file_of_one_json_value_is_a_table_or_a_document(content, expected):
+    assert values(content, "a.json", format="json") == expected
+
+
+def test_a_shard_of_one_line_is_read_like_the_others():
+    assert values('{"text": ["oak", "elm"]}', "a.jsonl", format="json") == [[ABSENT, "oak\n\nelm"]]
+
+
+@pytest.mark.parametrize(
+    "kept",
+    [
+        '{"x": 1.5}',
+        '[1.10, 1E400, 123456789012345678901234567890, 0.1234567890123456789012, "1.5", true, null]',
+        '{"é": {"a\\"b": ["\\n", -Infinity]}}',
+    ],
+)
+def test_a_kept_object_or_array_is_as_written(kept):
+    assert values(f'{{"id": 1, "text": "", "k": {kept}}}', columns=("id", "text", "k"), format="json")[0][2] == kept
+
+
+def test_html_is_stripped_here_unless_a_later_stage_does_it():
+    page = "<style>p {}</style><p>oak &amp;lt;</p><p>elm</p>"
+    assert values(page, "a.HTM", format="text") == [["a.HTM", "oak &lt;\n\nelm"]]
+    assert [text for _, text in values(page, "a.html", format="lines")] == ["oak &lt;", "elm"]
+    assert values(page, "a.html", format="text", reads_html=False) == [["a.html", page]]
+    assert values(page, "a.txt", format="text") == [["a.txt", page]]

@@ -3,12 +3,13 @@
 import json
 import re
 from collections.abc import Iterator
-from functools import lru_cache
-from itertools import chain
+from itertools import chain, count, islice
 from typing import Any, TextIO
 
-from tfidf_spark.columns import find_name
-from tfidf_spark.errors import InputError
+from tfidf_spark.errors import InputError, listed
+from tfidf_spark.reading.decoding import without_nul
+from tfidf_spark.reading.json_tables import records_of_only_value, stated_records
+from tfidf_spark.reading.json_values import DECODER, as_json, field_of
 from tfidf_spark.reading.records import (
     ABSENT,
     MOST_WHOLE_CHARACTERS,
@@ -17,98 +18,137 @@ from tfidf_spark.reading.records import (
     Names,
     Record,
     Request,
-    without_nul,
+    has_ending,
 )
 
 _SPACE = re.compile(r"\s*")
-
-
-class Number(str):
-    """A JSON number that is not whole, as it was written."""
-
-
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(found := dict(pairs)) < len(pairs):
-        raise ValueError("an object has the same key twice")
-    return found
-
-
-_DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=Number, parse_constant=lambda _: None, strict=False)
+_MOST_NAMES = 1000
+"""Keys may be data, and so without number. No more than about this many are noted for a file."""
 
 
 def read_json(text: TextIO, name: str, request: Request) -> Iterator[Item]:
-    """One record for each object."""
-    for number, (position, value) in enumerate(_values(text, name), 1):
-        if isinstance(value, dict):
-            if number == 1:
-                yield Names(list(value))
-            values = [_field(value, wanted) for wanted in request.columns]
-            if not (problem := _problem(values, request)):
+    """One record for each object, and then the keys that they had."""
+    names: dict[str, Any] = {}
+    parents = {wanted[:place] for wanted in request.columns for place, each in enumerate(wanted) if each == "."}
+    for number, (line, record) in enumerate(_records(text, name, request, names), 1):
+        if isinstance(record, dict):
+            if len(names) < _MOST_NAMES:
+                names.update(record)
+                for parent in parents:
+                    if isinstance(inner := field_of(record, parent), dict):
+                        names.update({f"{parent}.{key}": None for key in inner})
+            values = [field_of(record, wanted) for wanted in request.columns]
+            if not (problem := _flatten(values, request)):
                 yield Record(number, values)
                 continue
         else:
-            problem = f"not valid JSON ({value})" if isinstance(value, Exception) else "not a JSON object"
-        yield Malformed(position, problem)
+            problem = str(record) if isinstance(record, ValueError) else "not a JSON object"
+        yield Malformed(f"line {line}" if line else f"record {number}", problem)
+    yield Names(list(names))
 
 
-def _values(text: TextIO, name: str) -> Iterator[tuple[str, Any]]:
-    """Each value and its position. A line that does not parse gives its error."""
-    lines = enumerate(iter(lambda: text.readline(MOST_WHOLE_CHARACTERS + 1), ""), 1)
-    first = next(((number, line) for number, line in lines if line.strip()), None)
-    if first is None:
+def _records(text: TextIO, name: str, request: Request, names: dict[str, Any]) -> Iterator[tuple[int | None, Any]]:
+    """Each record, and its line if it has one to itself. Adds the columns of tables that were not read to `names`."""
+    values = _values(text, name)
+    start = list(islice(values, 1))
+    if start and not isinstance(start[0][1], ValueError):  # An error is told at once, before more is read.
+        start += islice(values, 1)
+    is_stated = request.records or request.orient
+    if len(start) == 1 and not is_stated and not isinstance(start[0][1], ValueError):
+        ((line, value),) = start
+        records, other_names = records_of_only_value(value, name, request)
+        names.update(dict.fromkeys(other_names))
+        yield from ((line if record is value else None, record) for record in records)
         return
-    start = without_nul(first[1], name).strip()
-    if start.startswith("[") or start == "{":
-        yield from _whole_values("\n" * (first[0] - 1) + first[1] + text.read(MOST_WHOLE_CHARACTERS), name)
-        return
-    for number, line in chain([first], lines):
-        if not line.isspace():
-            try:
-                yield f"line {number}", _DECODER.decode(line.removeprefix("\ufeff"))
-            except (ValueError, RecursionError) as error:
-                said = f"{error.msg} at column {error.pos + 1}" if isinstance(error, json.JSONDecodeError) else error
-                yield f"line {number}", ValueError(said)
+    for line, value in chain(start, values):
+        if (line and not is_stated) or isinstance(value, ValueError):
+            yield line, value
+        else:
+            yield from ((line if each is value else None, each) for each in stated_records(value, name, request))
 
 
-def _whole_values(content: str, name: str) -> Iterator[tuple[str, Any]]:
+def _values(text: TextIO, name: str) -> Iterator[tuple[int | None, Any]]:
+    """Each value, and its line if the file has one a line. A line that cannot be read gives an error as its value."""
+    is_first = True
+    for number in count(1):
+        if not (line := text.readline(MOST_WHOLE_CHARACTERS + 1)):
+            return
+        if line.isspace():
+            continue
+        value = _parsed_line(line, name, is_first)
+        if value is ABSENT:
+            yield from _whole_values("\n" * (number - 1) + line + text.read(MOST_WHOLE_CHARACTERS), name)
+            return
+        yield number, value
+        is_first = False
+        while len(line) > MOST_WHOLE_CHARACTERS and not line.endswith(("\r", "\n")):
+            line = text.readline(MOST_WHOLE_CHARACTERS + 1)
+
+
+def _parsed_line(line: str, name: str, is_first: bool) -> Any:
+    """A line's value or error; ABSENT if it is the start of a file that must be read whole."""
+    if is_first and without_nul(line, name).lstrip().startswith("["):
+        return ABSENT
+    if len(line) > MOST_WHOLE_CHARACTERS:
+        return ValueError(
+            f"the limit for a line is {MOST_WHOLE_CHARACTERS:,} characters; save shorter records, one a line"
+        )
+    try:
+        return DECODER.decode(line.removeprefix("\ufeff"))
+    except json.JSONDecodeError as error:
+        goes_on = error.pos == len(line) and (line.strip() == "{" or not has_ending(name, ".jsonl", ".ndjson"))
+        return ABSENT if is_first and goes_on else ValueError(f"not valid JSON ({error.msg} at column {error.pos + 1})")
+    except (ValueError, RecursionError) as error:
+        return ValueError(f"not valid JSON ({error})")
+
+
+def _whole_values(content: str, name: str) -> Iterator[tuple[None, Any]]:
     if len(content) > MOST_WHOLE_CHARACTERS:
-        raise InputError(f"{name} is a JSON array of over {MOST_WHOLE_CHARACTERS:,} characters. Save it as JSON Lines.")
-    at, number = 0, 0
+        raise InputError(
+            f"{name} must be read whole, and the limit for that is {MOST_WHOLE_CHARACTERS:,} characters. "
+            "Save it as JSON Lines."
+        )
+    at = 0
     while (at := _SPACE.match(content, at).end()) < len(content):  # type: ignore[union-attr]
         try:
-            value, at = _DECODER.raw_decode(content, at)
+            value, at = DECODER.raw_decode(content, at)
         except (ValueError, RecursionError) as error:
             raise InputError(f"{name} is not valid JSON: {error}. Mend the file.") from None
-        for each in value if isinstance(value, list) else [value]:
-            number += 1
-            yield f"record {number}", each
+        yield None, value
 
 
-@lru_cache(maxsize=4096)
-def _key(wanted: str, keys: tuple[str, ...]) -> str | None:
-    return find_name(wanted, keys)
-
-
-def _field(record: Any, wanted: str) -> Any:
-    if not isinstance(record, dict):
-        return ABSENT
-    if (key := wanted if wanted in record else _key(wanted, tuple(record))) is not None:
-        return record[key]
-    outer, dot, inner = wanted.partition(".")
-    return _field(_field(record, outer), inner) if dot else ABSENT
-
-
-def _problem(values: list[Any], request: Request) -> str | None:
-    """Join a text that is a list of texts, and say what else makes a record unreadable."""
-    for place, value in enumerate(values[: 1 + request.texts]):
-        if place and isinstance(value, list) and all(isinstance(part, str) for part in value):
-            values[place] = "\n\n".join(value)
-        elif isinstance(value, list | dict):
-            return f"{request.columns[place]!r} is an object or an array; name a field inside it by a dotted path"
+def _flatten(values: list[Any], request: Request) -> str | None:
+    """Join paragraphs, and write kept objects and arrays as JSON text. Says what makes the record unreadable."""
     try:
-        for value in values:
+        for place, value in enumerate(values):
+            if request.pretokenized and 0 < place <= request.texts and value is not None and value is not ABSENT:
+                if not _is_texts(value):
+                    return f"{request.columns[place]!r} is not an array of strings, which --pretokenized needs"
+                value = "".join(filter(None, value))
+            elif isinstance(value, (list, dict)):
+                if place > request.texts:
+                    value = values[place] = as_json(value)
+                elif place and _is_texts(value):
+                    value = values[place] = "\n\n".join(part for part in value if part is not None)
+                else:
+                    return _not_plain(request.columns[place], value)
             if isinstance(value, str) and not value.isascii():
                 value.encode()
     except UnicodeEncodeError:
         return "a text has half of a surrogate pair"
+    except RecursionError:
+        return "a value is nested too deeply"
     return None
+
+
+def _is_texts(value: Any) -> bool:
+    return isinstance(value, list) and set(map(type, value)) <= {str, type(None)}
+
+
+def _not_plain(column: str, value: list[Any] | dict[str, Any]) -> str:
+    if isinstance(value, dict):
+        paths = listed((f"{column}.{key}" for key in value), 5)
+        return f"{column!r} is an object; name a field inside it by its path ({paths})"
+    if any(isinstance(element, dict) for element in value):
+        return f"{column!r} holds objects; to read those, add --read-option records={column} and name their columns"
+    return f"{column!r} is an array"

@@ -1,22 +1,23 @@
 """In a task: parse files of a text format into rows of texts, and note what was met on the way."""
 
 import io
-import json
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from decimal import Decimal
 from pathlib import Path
 from typing import IO, Any
 
 import pyarrow as pa
 
 from tfidf_spark.columns import find_name
-from tfidf_spark.errors import InputError
+from tfidf_spark.errors import InputError, printable
+from tfidf_spark.reading.decoding import decoded
 from tfidf_spark.reading.delimited import read_delimited
-from tfidf_spark.reading.json_records import Number, read_json
+from tfidf_spark.reading.findings import Findings
+from tfidf_spark.reading.json_records import read_json
+from tfidf_spark.reading.json_values import Number, as_json
 from tfidf_spark.reading.plain import read_plain
-from tfidf_spark.reading.records import ABSENT, Item, Malformed, Names, Record, Request, decoded
+from tfidf_spark.reading.records import ABSENT, Item, Malformed, Names, Record, Request
 from tfidf_spark.reading.sources import InputFile
 
 READERS = {"csv": read_delimited, "tsv": read_delimited, "json": read_json, "text": read_plain, "lines": read_plain}
@@ -24,53 +25,35 @@ READERS = {"csv": read_delimited, "tsv": read_delimited, "json": read_json, "tex
 _BATCH_CHARACTERS = 4 << 20
 
 
-@dataclass
-class Findings:
-    """What some files held besides their records."""
-
-    kinds: list[set[str]]  # For each column, the SQL types of its values; none if no record has the column.
-    dropped: Counter[str] = field(default_factory=Counter)
-    names: list[str] = field(default_factory=list)
-    records: int = 0
-    textless: dict[str, list[str]] = field(default_factory=dict)  # The keys of JSON files that have no text.
-
-    def to_json(self) -> str:
-        return json.dumps([list(map(sorted, self.kinds)), self.dropped, self.names, self.records, self.textless])
-
-    def add_json(self, text: str) -> None:
-        kinds, dropped, names, records, textless = json.loads(text)
-        self.kinds = [own | set(other) for own, other in zip(self.kinds, kinds, strict=True)]
-        self.dropped += dropped
-        self.names = self.names or names
-        self.records += records
-        self.textless |= textless
-
-
-def row_names(request: Request) -> list[str]:
+def row_schema(request: Request) -> pa.Schema:
     """A record's row has `place` and values; a rejected one's `place` and `reason`; a task's last, `findings`."""
-    return ["place", *(f"value{number}" for number in range(len(request.columns))), "reason", "findings"]
+    names = ["place", *(f"value{number}" for number in range(len(request.columns))), "reason", "findings"]
+    terms = names[2 : 2 + request.texts] if request.pretokenized else []
+    return pa.schema({name: pa.list_(pa.string()) if name in terms else pa.string() for name in names})
 
 
 def parse_files(
     files: Iterable[tuple[InputFile, bytes | None]], request: Request, skips_bad: bool
 ) -> Iterator[pa.Table]:
     """Rows for these files, each given with its content or else read from the local disk."""
-    findings, names = Findings([set() for _ in request.columns]), row_names(request)
-    rows: list[list[str | None]] = []
+    findings, schema = Findings([set() for _ in request.columns]), row_schema(request)
+    rows: list[list[Any]] = []
     size = 0
     for file, content in files:
         for row in _rows(file, content, request, skips_bad, findings):
             rows.append(row)
             size += 100 + sum(map(len, filter(None, row)))
+            if request.pretokenized:
+                size += sum(len(term or "") + 8 for terms in row[2 : 2 + request.texts] for term in terms or ())
             if size > _BATCH_CHARACTERS:
-                yield _table(rows, names)
+                yield _table(rows, schema)
                 rows, size = [], 0
-    rows.append([*[None] * (len(names) - 1), findings.to_json()])
-    yield _table(rows, names)
+    rows.append([*[None] * (len(schema) - 1), findings.to_json()])
+    yield _table(rows, schema)
 
 
-def _table(rows: list[list[str | None]], names: list[str]) -> pa.Table:
-    return pa.table([pa.array(values, pa.string()) for values in zip(*rows, strict=True)], names)
+def _table(rows: list[list[Any]], schema: pa.Schema) -> pa.Table:
+    return pa.table(list(map(pa.array, zip(*rows, strict=True), schema.types)), schema=schema)
 
 
 def read_items(file: InputFile, content: bytes | None, request: Request) -> Iterator[Item]:
@@ -84,37 +67,39 @@ def read_items(file: InputFile, content: bytes | None, request: Request) -> Iter
 
 def _rows(
     file: InputFile, content: bytes | None, request: Request, skips_bad: bool, findings: Findings
-) -> Iterator[list[str | None]]:
+) -> Iterator[list[Any]]:
     inherited = [_partition_value(file, wanted) for wanted in request.columns]
+    kinds: list[set[str]] = [set() for _ in request.columns]
+    is_csv = request.format in ("csv", "tsv")
+    blank_is_null = [is_csv and not 0 < place <= request.texts for place in range(len(kinds))]
     names: list[str] = []
-    has_text = False
-    is_untyped = request.format in ("csv", "tsv")
+    records = 0
     for item in read_items(file, content, request):
         if isinstance(item, Record):
-            findings.records += 1
-            has_text = has_text or any(value is not ABSENT for value in item.values[1 : 1 + request.texts])
-            row: list[str | None] = [f"{file.name}:{item.number}"]
+            records += 1
+            row: list[Any] = [f"{file.name}:{item.number}"]
             for place, value in enumerate(item.values):
-                if value is ABSENT:
-                    value = inherited[place]
-                elif is_untyped and not 0 < place <= request.texts and not value.strip():
-                    value = None
-                row.append(_as_text(value, findings.kinds[place]))
-            yield [*row, None, None]
+                if type(value) is str and not (blank_is_null[place] and not value.strip()):
+                    kinds[place].add("string")
+                    row.append(value)
+                else:
+                    value = inherited[place] if value is ABSENT else None if blank_is_null[place] else value
+                    row.append(_as_text(value, kinds[place]))
+            row += (None, None)
+            yield row
         elif isinstance(item, Malformed):
             where = f"{file.name}, {item.position}"
             if not skips_bad:
                 raise InputError(f"{where}: {item.reason}. Mend the record, or set it aside with --on-bad-row skip.")
             findings.dropped["malformed records"] += 1
-            yield [where, *[None] * len(request.columns), item.reason, None]
+            yield [where, *[None] * len(request.columns), printable(item.reason), None]
         elif isinstance(item, Names):
             names = [*item.names, *file.partition]
         else:
             findings.dropped[item.reason] += 1
-    if has_text or request.format != "json":
-        findings.names = findings.names or names
-    elif names:
-        findings.textless[file.name] = names
+    if records:
+        findings.records += records
+        findings.add_file(file.name, names, kinds)
 
 
 def is_plain_integer(text: str) -> bool:
@@ -129,16 +114,39 @@ def _partition_value(file: InputFile, wanted: str) -> Any:
     return int(value) if value and is_plain_integer(value) else value
 
 
-def _as_text(value: Any, kinds: set[str]) -> str | None:
-    """A value as it was written. Its type is noted, for Spark to restore if the whole column agrees."""
+def _as_text(value: Any, kinds: set[str]) -> Any:
+    """A value as it was written. Its kind is noted, for Spark to restore the type if the whole column agrees."""
     if value is ABSENT:
         return None
-    if value is None:
-        kinds.add("void")
-        return None
-    if isinstance(value, str):
-        kinds.add("double" if isinstance(value, Number) else "string")
-        return value
-    is_long = isinstance(value, int) and -(2**63) <= value < 2**63
-    kinds.add("boolean" if isinstance(value, bool) else "long" if is_long else "string")
-    return json.dumps(value)
+    if type(value) is int:
+        kinds.add("long" if abs(value) <= 2**53 else "wide long" if -(2**63) <= value < 2**63 else "string")
+        return str(value)
+    if isinstance(value, bool):
+        kinds.add("boolean")
+        return as_json(value)
+    if isinstance(value, Number):
+        kinds.add("double" if _fits_double(value) else "string")
+    else:
+        kinds.add("void" if value is None else "terms" if isinstance(value, list) else "string")
+    return value
+
+
+def _fits_double(number: str) -> bool:
+    """Whether a double has all of a number's digits, printed as briefly as can be or with C's 17 digits."""
+    nearest = float(number)
+    if repr(nearest) == number:
+        return True
+    try:
+        return Decimal(number) in (Decimal(repr(nearest)), Decimal(f"{nearest:.17g}"))
+    except ArithmeticError:  # Its exponent is beyond even a decimal's.
+        return False
+
+
+def type_of(kinds: set[str], keeps_digits: bool) -> str:
+    """The SQL type that holds every value of these kinds exactly. A wide long is one that a double would round."""
+    kinds = kinds - {"void"}
+    if kinds == {"boolean"}:
+        return "boolean"
+    if kinds and kinds <= {"long", "wide long"}:
+        return "long"
+    return "double" if kinds and kinds <= {"long", "double"} and not keeps_digits else "string"

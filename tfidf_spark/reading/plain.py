@@ -1,10 +1,15 @@
-"""Plain text: a document a file, or a document a line."""
+"""Plain text and HTML: a document a file, or a document a line."""
 
+import io
+import re
 from collections.abc import Iterator
 from typing import TextIO
 
 from tfidf_spark.columns import simplified
 from tfidf_spark.errors import InputError
+from tfidf_spark.kernels.text.markup import visible_text
+from tfidf_spark.reading.csv_header import SEPARATORS, as_names
+from tfidf_spark.reading.decoding import without_nul
 from tfidf_spark.reading.records import (
     ABSENT,
     MOST_WHOLE_CHARACTERS,
@@ -13,24 +18,39 @@ from tfidf_spark.reading.records import (
     Record,
     Request,
     Skipped,
-    without_nul,
+    has_ending,
 )
+
+AS_TABLE = "If it is a table, add --format csv, and --read-option quote= if its quotes are plain text."
 
 
 def read_plain(text: TextIO, name: str, request: Request) -> Iterator[Item]:
     """Records with the column `text`. A whole file also has an `id`: its path."""
     columns = list(map(simplified, request.columns))
+    is_html = request.reads_html and has_ending(name, ".html", ".htm")
     if request.format == "text":
-        if len(content := text.read(MOST_WHOLE_CHARACTERS + 1)) > MOST_WHOLE_CHARACTERS:
-            raise InputError(f"{name} has over {MOST_WHOLE_CHARACTERS:,} characters. Read it with --format lines.")
-        values = {"id": name, "text": without_nul(content, name)}
+        values = {"id": name, "text": _whole_text(text, name, is_html)}
         yield Names(list(values))
         yield Record(1, [values.get(column, ABSENT) for column in columns])
         return
     yield Names(["text"])
-    for number, line in enumerate(text, 1):
+    for number, line in enumerate(io.StringIO(_whole_text(text, name, is_html)) if is_html else text, 1):
         if line.isspace():
             yield Skipped("blank lines")
-        else:
-            content = without_nul(line, name).rstrip("\r\n")
-            yield Record(number, [content if column == "text" else ABSENT for column in columns])
+            continue
+        content = without_nul(line, name).rstrip("\r\n")
+        if number == 1 and not request.is_format_stated and _is_header(content):
+            raise InputError(f"{name} starts with a header. {AS_TABLE} If each line is a text, add --format lines.")
+        yield Record(number, [content if column == "text" else ABSENT for column in columns])
+
+
+def _whole_text(text: TextIO, name: str, is_html: bool) -> str:
+    if len(content := text.read(MOST_WHOLE_CHARACTERS + 1)) > MOST_WHOLE_CHARACTERS:
+        remedy = "Split the file." if is_html else "Read it with --format lines."
+        raise InputError(f"{name} has over {MOST_WHOLE_CHARACTERS:,} characters. {remedy}")
+    without_nul(content, name)
+    return visible_text(content) if is_html else content
+
+
+def _is_header(line: str) -> bool:
+    return {"id", "text"} <= set(as_names(re.split(f"[{SEPARATORS}]", line[:10_000].replace('"', ""))))

@@ -1,18 +1,11 @@
 """What the readers of text formats have in common. They run in Python, as Spark's own lose data silently."""
 
-import gzip
-import io
 import re
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import IO, Any, NamedTuple, TextIO
-
-from tfidf_spark.errors import InputError
+from typing import Any, NamedTuple
 
 MOST_WHOLE_CHARACTERS = 256 << 20
-"""The limit for what is read in one piece: a JSON array, or a text file as one document."""
+"""The limit for what is read in one piece: a JSON array or line, or a text file as one document."""
 
 ABSENT: Any = object()
 """In place of a value: the record has no such column."""
@@ -26,9 +19,16 @@ class Request:
     texts: int  # How many of them are texts.
     format: str
     encoding: str = "utf-8"
-    delimiter: str | None = None
-    quote: str | None = '"'
+    is_format_stated: bool = False
+    pretokenized: bool = False
+    reads_html: bool = True  # False if a later stage strips the markup, which must not happen twice.
+    # The rest come from --read-option.
+    sep: str | None = None
+    quote: str | None = None  # Empty if quotes are plain text, and None if the user did not say.
     escape: str | None = None
+    records: str | None = None
+    orient: str | None = None
+    merge_schema: str | None = None
 
     @property
     def text_columns(self) -> tuple[str, ...]:
@@ -56,7 +56,7 @@ class Skipped(NamedTuple):
 
 
 class Names(NamedTuple):
-    """The columns that a file has, for the message about one that it lacks."""
+    """The columns that a file has."""
 
     names: list[str]
 
@@ -69,28 +69,6 @@ def without_compression(name: str) -> str:
     return re.sub(r"(?i)\.(gz|zstd?|bz2|xz)$", "", name)
 
 
-@contextmanager
-def decoded(raw: IO[bytes], name: str, encoding: str, newline: str | None = "") -> Iterator[TextIO]:
-    """A file's text. Bytes that do not decode stop the run, whatever `--on-bad-row` says."""
-    try:
-        stream: Any = gzip.open(raw) if name.lower().endswith(".gz") else raw  # noqa: SIM115
-        yield io.TextIOWrapper(stream, "utf-8-sig" if encoding == "utf-8" else encoding, newline=newline)
-    except UnicodeError as error:
-        near = (
-            error.object[max(0, error.start - 20) : error.end + 10] if isinstance(error, UnicodeDecodeError) else error
-        )
-        raise InputError(
-            f"{name} is not valid {encoding} (near {near!r}). "
-            "Name its encoding with --encoding, such as windows-1252 or utf-16."
-        ) from None
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"{name} is not a whole gzip file ({error}). Copy it again.") from None
-
-
-def without_nul(text: str, name: str) -> str:
-    """UTF-16 without a byte order mark often decodes as UTF-8, with a NUL beside each letter."""
-    if "\0" in text:
-        raise InputError(
-            f"{name} has NUL characters. If it is text, name its encoding with --encoding, such as utf-16-le."
-        )
-    return text
+def has_ending(name: str, *endings: str) -> bool:
+    """Whether a file's name ends in one of these, whatever its case and compression."""
+    return without_compression(name).lower().endswith(endings)

@@ -1,0 +1,95 @@
+"""What files of a text format held besides their records, and the check that each has the columns in use."""
+
+import json
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tfidf_spark.columns import missing_column, simplified
+from tfidf_spark.errors import InputError, listed
+from tfidf_spark.reading.plain import AS_TABLE
+from tfidf_spark.reading.records import Request
+from tfidf_spark.settings import OPTIONS, Settings
+
+
+class Layout(NamedTuple):
+    """The columns of a file that has records."""
+
+    names: tuple[str, ...]
+    has: tuple[bool, ...]  # For each column of the request, whether any record has it.
+
+
+@dataclass
+class Findings:
+    """What some files held besides their records."""
+
+    kinds: list[set[str]]  # For each column, the kinds of its values; none if no record has the column.
+    dropped: Counter[str] = field(default_factory=Counter)
+    records: int = 0
+    layouts: dict[Layout, str] = field(default_factory=dict)  # Each with the first file that has it.
+
+    @property
+    def names(self) -> list[str]:
+        """The columns of all files."""
+        layouts = sorted(self.layouts, key=self.layouts.__getitem__)
+        return list(dict.fromkeys(name for layout in layouts for name in layout.names))
+
+    def add_file(self, name: str, names: list[str], kinds: list[set[str]]) -> None:
+        self._add_layout(Layout(tuple(names), tuple(map(bool, kinds))), name)
+        self._add_kinds(kinds)
+
+    def to_json(self) -> str:
+        return json.dumps([list(map(sorted, self.kinds)), self.dropped, self.records, list(self.layouts.items())])
+
+    def add_json(self, text: str) -> None:
+        kinds, dropped, records, layouts = json.loads(text)
+        self._add_kinds(kinds)
+        self.dropped += dropped
+        self.records += records
+        for (names, has), name in layouts:
+            self._add_layout(Layout(tuple(names), tuple(has)), name)
+
+    def _add_kinds(self, kinds: list[set[str]]) -> None:
+        for own, other in zip(self.kinds, kinds, strict=True):
+            own.update(other)
+
+    def _add_layout(self, layout: Layout, name: str) -> None:
+        self.layouts[layout] = min(name, self.layouts.get(layout, name))
+
+
+def require_columns(findings: Findings, request: Request, settings: Settings) -> None:
+    """Stop at a column that no file has, or that one file seems to call otherwise."""
+    if not findings.records:
+        return
+    options = ["--id-column", *["--text-column"] * request.texts]
+    options += ["--within" if name == settings.within else "--keep-column" for name in settings.carried]
+    # The text comes first, as a file that lacks it is the most likely to be misread as a whole.
+    for place in [*range(1, len(request.columns)), 0]:
+        wanted = request.columns[place]
+        # Ids can be made up, and a word of the condition need not be a column.
+        is_required = place < len(options) and (place > 0 or wanted != OPTIONS["id_column"].default)
+        if findings.kinds[place]:
+            _require_in_each_file(findings, request, place)
+        elif is_required and request.format in ("text", "lines"):
+            raise InputError(
+                f"{min(findings.layouts.values())} was read as plain text, so it has no column {wanted!r}, only "
+                f"{listed(findings.names)}. {AS_TABLE}"
+            )
+        elif is_required:
+            raise missing_column(wanted, options[place], findings.names)
+
+
+def _require_in_each_file(findings: Findings, request: Request, place: int) -> None:
+    having = {layout: name for layout, name in findings.layouts.items() if layout.has[place]}
+    lacking = sorted((name, layout) for layout, name in findings.layouts.items() if not layout.has[place])
+    if not lacking or (place and request.merge_schema == "true"):
+        return
+    usual = {simplified(name) for layout in having for name in layout.names} | set(map(simplified, request.columns))
+    for name, layout in lacking:
+        # JSON writers leave out null fields. So there, only a key of the file's own is a sign of another name.
+        if request.format != "json" or not place or not usual.issuperset(map(simplified, layout.names)):
+            as_nulls = ", or add --read-option mergeSchema=true if this one has no such values" if place else ""
+            raise InputError(
+                f"{name} has no column {request.columns[place]!r}, which {min(having.values())} has. Its columns are "
+                f"{listed(layout.names)}. Give the column that name in every file{as_nulls}."
+            )
