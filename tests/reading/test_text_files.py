@@ -126,3 +126,7 @@ def test_json_arrays_of_terms(run, folder):
     source = folder({"a.jsonl": '{"text": ["New York", "oak"]}\n{"text": []}\n{"text": null}'})
     output, _ = run(source, pretokenized=True, top_k=0)
     assert rows(output / "vocabulary", "term") == [("New York",), ("oak",)]
+
+
+def test_an_increment_of_terms_may_have_no_files(documents, tmp_path):
+    assert documents(tmp_path, pretokenized=True, extend="previous") == []

@@ -42,7 +42,8 @@ class Parsed:
 
 def parse_source(spark: SparkSession, source: Source, settings: Settings) -> Parsed:
     """Parse the files once, and keep the records. A column has a type other than text if all its values agree."""
-    request = request_for(source.format, settings)
+    # An increment that only removes documents has no files, and so no format that could lack arrays.
+    request = request_for("json" if settings.pretokenized and not source.files else source.format, settings)
     files = _pruned(spark, source.files, settings.where)
     rows = keep(_parsed(spark, source, files, request, settings.on_bad_row == "skip"))
     findings = Findings([set() for _ in request.columns])
