@@ -239,3 +239,9 @@ def test_a_file_that_an_executor_cannot_open(tmp_path):
         read()
     (tmp_path / "a.txt").write_text("oak")
     assert read()["value1"][0].as_py() == "oak"
+
+
+def test_two_used_columns_whose_names_differ_only_in_case():
+    refusal({"a.csv": "text,Text\noak,elm"}, "'text', 'Text'. Rename one", keep_column="Text")
+    assert texts({"a.csv": "text,Text\noak,elm"}) == ["oak"]
+    assert texts({"a.csv": "text,Title\noak,elm"}, keep_column="Title") == ["oak"]

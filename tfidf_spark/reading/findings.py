@@ -61,6 +61,11 @@ def require_columns(findings: Findings, request: Request, settings: Settings) ->
     """Stop at a column that no file has, or that one file seems to call otherwise."""
     if not findings.records:
         return
+    for layout in findings.layouts:
+        # To Spark, names that differ only in case are one, so one column would stand in for the other.
+        used = [name for name in dict.fromkeys(layout.names) if name in request.columns]
+        if twins := [name for name in used if list(map(simplified, used)).count(simplified(name)) > 1]:
+            raise InputError(f"{findings.layouts[layout]} has the columns {listed(twins)}. Rename one to use both.")
     options = ["--id-column", *["--text-column"] * request.texts]
     options += ["--within" if name == settings.within else "--keep-column" for name in settings.carried]
     # The text comes first, as a file that lacks it is the most likely to be misread as a whole.
