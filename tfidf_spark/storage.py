@@ -5,9 +5,10 @@ import os
 import re
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from fnmatch import fnmatchcase
+from functools import reduce
 from pathlib import Path
 from stat import S_IMODE, S_ISDIR
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
@@ -17,9 +18,10 @@ from py4j.protocol import Py4JJavaError
 from tfidf_spark.errors import InputError
 
 if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
+    from pyspark.sql import Column, DataFrame, DataFrameReader, SparkSession
 
 WILDCARD = re.compile(r"[*?\[{]")
+_GLOB_SYNTAX = re.compile(r"[\\*?\[\]{}]")
 _SCHEME = re.compile("[a-zA-Z][a-zA-Z0-9+.-]+:/")
 _ROOT = re.compile("[^:/]+:(//[^/]*)?")
 _JAVA_ERRORS = {
@@ -249,9 +251,11 @@ class HadoopStorage(Storage):
                 return sorted(self._entry(each, f"{path}/{each.getPath().getName()}") for each in listing)
         return []
 
-    @staticmethod
-    def _entry(status: Any, path: str) -> Entry:
-        return Entry(path, status.isDirectory(), status.getLen(), status.getModificationTime() / 1000)
+    def _entry(self, status: Any, path: str) -> Entry:
+        if not (is_folder := status.isDirectory()) and status.isSymlink():  # ViewFS lists its mount points as links.
+            status = self._system.getFileStatus(self._path(path))
+            is_folder = status.isDirectory()
+        return Entry(path, is_folder, status.getLen(), status.getModificationTime() / 1000)
 
     @_os_errors()
     def open(self, path: str) -> IO[bytes]:
@@ -308,12 +312,26 @@ def _with_root_slash(path: str) -> str:
 
 
 def literal_path_options(*paths: str) -> dict[str, str]:
-    """The options with which Spark's reader takes these paths as they are, unescaped, whatever characters they have."""
-    # This option is private, but an escaped glob fails if the path also has a colon, and lists folders to no end.
-    options = {"__globPaths__": "false"}
-    if any(":" in path.rpartition("/")[2] for path in paths):  # Hadoop cannot name such a file's local checksum file.
-        options |= {"fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem", "fs.file.impl.disable.cache": "true"}
-    return options
+    """The options with which Spark's reader takes a path as it is. For several paths, use `load_paths`."""
+    # Only this private option turns globs off. Spark then reads all paths again for each that looks like a glob.
+    return {"__globPaths__": "false"} | _colon_options(paths)
+
+
+def _colon_options(paths: Iterable[str]) -> dict[str, str]:
+    """Hadoop cannot name the checksum file of a local file that has a colon in its name."""
+    unchecked = {"fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem", "fs.file.impl.disable.cache": "true"}
+    return unchecked if any(":" in path.rpartition("/")[2] for path in paths) else {}
+
+
+def load_paths(reader: "DataFrameReader", paths: list[str], *columns: "Column | str") -> "DataFrame":
+    """These columns, or else all, of exactly these files or folders, whatever characters their URIs have."""
+    reader = reader.options(**_colon_options(paths))
+    # Spark takes a path with a bracket or star for a glob, even when it is escaped, and a glob fails at a colon.
+    alone = {path for path in paths if _GLOB_SYNTAX.search(path) and ":" in _ROOT.sub("", path, count=1)}
+    escaped = [_GLOB_SYNTAX.sub(r"\\\g<0>", path) for path in paths if path not in alone]
+    frames = [reader.load(escaped)] if escaped else []
+    frames += [reader.options(**literal_path_options(path)).load(path) for path in sorted(alone)]
+    return reduce(lambda left, right: left.unionByName(right), (frame.select(*columns or "*") for frame in frames))
 
 
 def locate(location: str | os.PathLike[str], spark: "SparkSession | None" = None) -> tuple[Storage, str]:

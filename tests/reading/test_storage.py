@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.support import write_parquet
-from tfidf_spark.storage import LocalStorage, literal_path_options, locate
+from tfidf_spark.storage import LocalStorage, load_paths, locate
 
 
 @pytest.fixture(params=["local", "hadoop"])
@@ -99,7 +99,8 @@ def test_the_root_of_a_file_system(spark, root):
     assert [entry.path for entry in storage.children(path)] == ["viewfs://lake/data"]
 
 
-def test_spark_reads_a_path_with_brackets_and_colons(spark, tmp_path):
-    folder = f"file:{tmp_path}/o[1]:2/table"
-    spark.range(3).write.parquet(folder)
-    assert spark.read.options(**literal_path_options(folder)).parquet(folder).count() == 3
+def test_spark_reads_each_path_once_whatever_brackets_and_colons_it_has(spark, tmp_path):
+    names = ["a.parquet", "b[1].parquet", "c{*}.parquet", "d:1.parquet", "e[1]:2.parquet", "o[1]:2/f.parquet"]
+    paths = [f"file:{write_parquet(tmp_path / name, [name])}" for name in names]
+    assert sorted(row[0] for row in load_paths(spark.read.format("parquet"), paths, "text").collect()) == names
+    assert load_paths(spark.read.format("parquet"), [f"file:{tmp_path}/o[1]:2"]).collect() == [(1, names[-1])]
