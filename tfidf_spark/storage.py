@@ -260,6 +260,8 @@ class HadoopStorage(Storage):
     @_os_errors()
     def open(self, path: str) -> IO[bytes]:
         file = self._path(path)
+        if ":" in path.rpartition("/")[2] and (target := self._system.resolvePath(file).toUri()).getScheme() == "file":
+            return LocalStorage().open(target.getPath())  # A local mount: see `_colon_options`.
         size = self._system.getFileStatus(file).getLen()
         return io.BufferedReader(_HadoopFile(self._system.open(file), size))
 
@@ -320,6 +322,7 @@ def literal_path_options(*paths: str) -> dict[str, str]:
 def _colon_options(paths: Iterable[str]) -> dict[str, str]:
     """Hadoop cannot name the checksum file of a local file that has a colon in its name."""
     unchecked = {"fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem", "fs.file.impl.disable.cache": "true"}
+    unchecked["fs.viewfs.impl.disable.cache"] = "true"  # A cached ViewFS would keep its checking file system.
     return unchecked if any(":" in path.rpartition("/")[2] for path in paths) else {}
 
 

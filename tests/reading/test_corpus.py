@@ -8,7 +8,8 @@ import pytest
 
 from tests.support import rows, write_parquet
 from tfidf_spark import InputError
-from tfidf_spark.reading.corpus import read_corpus
+from tfidf_spark.errors import input_errors_unwrapped
+from tfidf_spark.reading.corpus import corpus_of, read_corpus
 from tfidf_spark.reading.sources import find_source
 from tfidf_spark.settings import Settings
 
@@ -87,9 +88,10 @@ def test_a_parquet_file_without_the_text_column_is_not_read_as_nulls(run, tmp_pa
 
 
 @pytest.mark.parametrize("secret", ["k9", "open\nsesame"])
-def test_sparks_error_does_not_repeat_a_read_options_value(read, secret):
+def test_sparks_error_does_not_repeat_a_read_options_value(read, tmp_path, secret):
+    write_parquet(tmp_path / "a.parquet", ["oak"])
     with pytest.raises(InputError, match=r"cannot read.*\*\*\*") as raised:
-        read({"a.parquet": ""}, "a.parquet", read_option=[f"mergeSchema={secret}"])
+        read({}, "a.parquet", read_option=[f"recursiveFileLookup={secret}"])
     assert secret.split()[0] not in str(raised.value).partition(" as parquet")[2]
 
 
@@ -116,13 +118,11 @@ def test_orc_a_table_and_another_spark_source(read, spark, tmp_path):
         ({"a.csv": "id,text\n1,oak,elm"}, {}, r"a\.csv, line 2: 3 cells.*--on-bad-row skip"),
         ({"a.csv": "id,text,score\n1,a,2"}, {"keep_column": "score"}, "own column 'score'"),
         ({"a.csv": "", "b.json": ""}, {}, "several formats"),
-        ({"a.parquet": "not parquet"}, {}, "cannot read"),
+        ({"a.parquet": "not parquet"}, {}, "Cannot read a.parquet"),
         ({"a.parquet": "", "_delta_log/0.json": ""}, {}, "--format delta"),
     ],
 )
 def test_an_input_that_cannot_be_read_for_sure(read, files, options, message):
-    from tfidf_spark.errors import input_errors_unwrapped
-
     with pytest.raises(InputError, match=message), input_errors_unwrapped():
         read(files, **options)
 
@@ -132,3 +132,31 @@ def test_skipped_records_are_written_and_counted(run, tmp_path):
     output, manifest = run(tmp_path / "a.csv", on_bad_row="skip", top_k=0)
     assert [(where, reason[:7]) for where, reason in rows(output / "rejected")] == [("a.csv, line 3", "3 cells")]
     assert (manifest.dropped, manifest.counts["documents"]) == ({"malformed records": 1}, 2)
+
+
+def test_a_dataframe_is_filtered_and_its_documents_selected(docs):
+    frame = docs("oak", "7")
+    with pytest.raises(InputError, match=r"'key > 1' is wrong.*The columns are 'id', 'text'"):
+        corpus_of(frame, Settings(where="key > 1"))
+    assert corpus_of(frame, Settings(where="id > 1")).documents.collect() == [(2, "7")]
+
+
+def test_the_remedies_for_a_cast_that_fails(spark, read):
+    if spark.conf.get("spark.sql.ansi.enabled") != "true":
+        pytest.skip("Without ANSI mode the cast gives null.")
+    with pytest.raises(InputError, match="Compare as text in --where, or use try_cast"), input_errors_unwrapped():
+        read({"a.csv": "id,text,year\n1,oak,2025\n2,elm,unknown"}, where="year = 2025")
+    for condition in ("year = '2025'", "try_cast(year AS int) = 2025"):
+        assert read({}, where=condition)[0] == [("1", "oak")]
+
+
+def test_the_remedies_for_a_table_or_source_that_spark_does_not_know(read, spark, docs):
+    with pytest.raises(InputError, match=r"no table 'grove'. Check its name"):
+        read({}, "table:grove")
+    docs("oak").createOrReplaceTempView("grove")
+    assert read({}, "table:grove")[0] == [(1, "oak")]
+    with pytest.raises(InputError, match=r"Check --format, and add its connector with --conf spark\.jars\.packages"):
+        read({"a.csv": "id,text\n1,oak"}, format="cvs")
+    with pytest.raises(InputError, match=r"cannot open nowhere://lake/a.*Add its connector"):
+        read({}, "nowhere://lake/a")
+    assert read({}, format="csv")[0] == [("1", "oak")]

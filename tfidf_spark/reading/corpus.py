@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 from pyspark.errors import AnalysisException, ParseException
 from pyspark.sql import DataFrame, SparkSession
@@ -11,9 +10,11 @@ from pyspark.sql import functions as F
 
 from tfidf_spark.columns import missing_column
 from tfidf_spark.errors import InputError, listed
+from tfidf_spark.reading.columnar import read_columnar
+from tfidf_spark.reading.file_names import COLUMNAR
 from tfidf_spark.reading.parsing import READERS
 from tfidf_spark.reading.sources import Source, find_source
-from tfidf_spark.reading.spark_formats import on_every_core, read_with_spark, require_text_in_each_file
+from tfidf_spark.reading.spark_formats import on_every_core, read_with_spark
 from tfidf_spark.reading.text_formats import PLACE, parse_source, with_dotted_names_quoted
 from tfidf_spark.settings import OPTIONS, Settings
 from tfidf_spark.stages.documents import select_documents
@@ -29,7 +30,6 @@ class Corpus:
     dropped: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
     has_generated_ids: bool = False
-    # Raises if null texts come from a file that lacks the column. It costs a scan, so it waits for such texts.
     check_null_texts: Callable[[], None] = lambda: None
 
 
@@ -37,16 +37,23 @@ def read_corpus(spark: SparkSession, source: Source, settings: Settings) -> Corp
     """Read a source with these settings."""
     if source.format in READERS:
         corpus = _from_text_format(spark, source, settings)
-    else:
-        frame = _filtered(read_with_spark(spark, source, settings), settings.where)
-        documents = select_documents(frame, settings, F.col("_metadata.file_path") if source.files else None)
+    elif source.format in COLUMNAR:
+        frame, names = read_columnar(spark, source, settings)
+        documents = select_documents(_filtered(frame, settings.where, names), settings, column(PLACE))
         corpus = Corpus(on_every_core(documents, source))
-        if len(source.files) > 1:
-            corpus.check_null_texts = partial(require_text_in_each_file, frame, source, settings)
+    else:
+        corpus = corpus_of(read_with_spark(spark, source, settings), settings)
     if source.passed_over:
         corpus.dropped["files passed over"] = len(source.passed_over)
-        corpus.notes.append(f"Passed over, as hidden or not {source.format}: {listed(source.passed_over, 5)}.")
+        corpus.notes.append(
+            f"Passed over, as hidden, uncommitted or not {source.format}: {listed(source.passed_over, 5)}."
+        )
     return corpus
+
+
+def corpus_of(frame: DataFrame, settings: Settings) -> Corpus:
+    """The documents among a DataFrame's rows."""
+    return Corpus(select_documents(_filtered(frame, settings.where), settings))
 
 
 def _from_text_format(spark: SparkSession, source: Source, settings: Settings) -> Corpus:
@@ -81,7 +88,7 @@ def _filtered(frame: DataFrame, condition: str | None, names: list[str] | None =
 def read_ids(spark: SparkSession, location: str, settings: Settings) -> DataFrame:
     """The ids to remove, as text: one a line of a text file, or the id column of any other input."""
     plain = Settings(encoding=settings.encoding, extend=settings.extend)
-    source = find_source(spark, location, plain)
+    source = find_source(spark, location, plain, default_format="text")
     if source.format in ("text", "lines"):
         frame = parse_source(spark, replace(source, format="lines"), plain).frame
         return frame.select(F.trim("text").alias("id"))

@@ -1,8 +1,5 @@
 """Which files an INPUT means, and their format. No file is passed over without being counted."""
 
-import re
-from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
@@ -10,21 +7,13 @@ from pyspark.errors import AnalysisException, ParseException
 from pyspark.sql import SparkSession
 
 from tfidf_spark.errors import InputError, listed
+from tfidf_spark.reading.commits import Listing
+from tfidf_spark.reading.file_names import COLUMNAR, FORMATS, chosen_files, family_by_name, only_family, unknown_format
 from tfidf_spark.reading.records import without_compression
 from tfidf_spark.settings import Settings
-from tfidf_spark.storage import Entry, LocalStorage, Storage, locate, without_secrets
+from tfidf_spark.storage import WILDCARD, Entry, LocalStorage, Storage, locate, without_secrets
 
-FORMATS = {
-    "parquet": (".parquet", ".parq", ".pq"),
-    "orc": (".orc",),
-    "csv": (".csv", ".tsv", ".tab"),
-    "json": (".jsonl", ".ndjson", ".json"),
-    "text": (".txt", ".md", ".markdown", ".text", ".rst", ".html", ".htm"),
-}
-"""The formats that are read file by file, and the endings of their files' names."""
-_FAMILIES = {"tsv": "csv", "jsonl": "json", "ndjson": "json", "lines": "text"}
-_TABLE_LOGS = {"_delta_log": "delta", ".hoodie": "hudi"}
-_BOOKKEEPING = re.compile(r"_SUCCESS|_temporary|_spark_metadata|__MACOSX|_(common_)?metadata|_(committed|started)_.*")
+_FAMILIES = {"tsv": "csv", "jsonl": "json", "ndjson": "json", "lines": "text", "feather": "arrow", "ipc": "arrow"}
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -37,8 +26,8 @@ class InputFile:
     @property
     def partition(self) -> dict[str, str | None]:
         """The KEY=VALUE folders above the file."""
-        parts = (unquote(folder).partition("=") for folder in self.name.split("/")[:-1] if "=" in folder)
-        return {key: None if value == _NULL_PARTITION else value for key, _, value in parts}
+        parts = (folder.partition("=") for folder in self.name.split("/")[:-1] if "=" in folder)
+        return {unquote(key): None if value == _NULL_PARTITION else unquote(value) for key, _, value in parts}
 
 
 @dataclass(frozen=True)
@@ -54,37 +43,69 @@ class Source:
     passed_over: list[str] = field(default_factory=list)
 
 
-def find_source(spark: SparkSession, location: str, settings: Settings) -> Source:
-    """Look at an input without reading it."""
+def find_source(spark: SparkSession, location: str, settings: Settings, default_format: str = "") -> Source:
+    """Look at an input without reading it. `default_format` is for files whose names give none."""
     wanted = (settings.format or "").lower()
     if location.startswith("table:"):
         return _table(spark, location.removeprefix("table:"))
     if wanted and _FAMILIES.get(wanted, wanted) not in FORMATS:
         is_path = "/" in location and not location.startswith("jdbc:")
         return Source(location, settings.format or "", [locate(location, spark)[1]] if is_path else [])
+    try:
+        return _files(location, *locate(location, spark), settings, default_format)
+    except OSError as error:
+        raise InputError(f"Cannot list {without_secrets(location)} ({error}). Check your rights to it.") from None
 
-    storage, path = locate(location, spark)
+
+def _files(location: str, storage: Storage, path: str, settings: Settings, default_format: str) -> Source:
+    wanted, shown, listing = (settings.format or "").lower(), without_secrets(location), Listing(storage)
     base, roots = _roots(storage, path)
-    passed_over: list[str] = []
-    found = {entry.path: entry for root in roots for entry in _visible_files(storage, root, passed_over)}
-    names = (path.removeprefix(base + "/").encode(errors="backslashreplace").decode() for path in found)
-    files = [InputFile(file.path, name, file.size) for file, name in zip(found.values(), names, strict=True)]
-    family = _FAMILIES.get(wanted, wanted) or _family_of(files, location, bool(settings.extend))
-    chosen = [file for file in files if _family_by_name(file) == family] or files
-    if family in ("parquet", "orc"):  # Spark hides these names, and fails on an empty file.
-        chosen = [file for file in chosen if file.size and not file.name.rpartition("/")[2].startswith("_")]
+    is_one_file = roots[0].path == path and not roots[0].is_folder
+    reached = roots if is_one_file else listing.files_in(path) if base == path else listing.files(roots)
+    found = list(dict.fromkeys(reached))
+    tables = [file for file in found if family_by_name(file) in (*COLUMNAR, None)]
+    listing.refuse_tables_above([file._replace(path=storage.real(path)) for file in tables] if is_one_file else tables)
+    found = listing.committed(found, is_one_file)
+
+    def name_of(path: str) -> str:
+        return path.removeprefix(base).lstrip("/").encode(errors="backslashreplace").decode()
+
+    # Spark's writers stage files in folders such as `_tmp`. In a tree of texts, `_posts` is a folder like any other.
+    settled = [file for file in found if not any(map(is_hidden_from_spark, name_of(file.path).split("/")[:-1]))]
+    texts = [file for file in found if family_by_name(file) == "text"]
+    family = _FAMILIES.get(wanted, wanted) or only_family(settled, shown) or ("text" if texts else default_format)
+    candidates = found if family == "text" and wanted != "lines" else settled
+    if family in ("parquet", "orc"):
+        candidates = [file for file in candidates if not is_hidden_from_spark(file.name)]
+    if candidates and not family:
+        raise unknown_format(candidates, shown)
+    chosen = chosen_files(candidates, family, bool(wanted), without_secrets(base))
+    chosen = [file for file in chosen if file.size or family not in COLUMNAR]
+
     paths = {file.path for file in chosen}
-    passed_over = [each.removeprefix(base + "/") for each in [*passed_over, *found] if each not in paths]
+    passed_over = [
+        name_of(each) for each in [*listing.passed_over, *(file.path for file in found)] if each not in paths
+    ]
+    if not chosen and (not settings.extend or is_one_file):
+        raise _no_files(shown, passed_over)
     # One text file as one document would have nothing to be compared with.
-    is_list = (
-        not wanted
-        and family == "text"
-        and not settings.split
-        and path in found
-        and without_compression(path).lower().endswith(".txt")
-    )
+    is_list = not wanted and is_one_file and not settings.split and without_compression(path).lower().endswith(".txt")
     kind = "lines" if is_list else wanted if wanted in ("lines", "tsv") else family
-    return Source(location, kind, [root.path for root in roots], storage, base, chosen, passed_over)
+    files = [InputFile(file.path, name_of(file.path), file.size) for file in chosen]
+    return Source(location, kind if files else "text", [root.path for root in roots], storage, base, files, passed_over)
+
+
+def is_hidden_from_spark(name: str) -> bool:
+    return name.startswith(("_", ".")) and "=" not in name
+
+
+def _no_files(shown: str, passed_over: list[str]) -> InputError:
+    if not passed_over:
+        return InputError(f"The input {shown} has no files. Check the path.")
+    return InputError(
+        f"The input {shown} has only files that are empty, uncommitted or hidden ({listed(passed_over, 3)}). "
+        "Let their writer finish, or rename what starts with _ or a dot."
+    )
 
 
 def _table(spark: SparkSession, name: str) -> Source:
@@ -102,52 +123,6 @@ def _roots(storage: Storage, path: str) -> tuple[str, list[Entry]]:
     """The folder that names are relative to, and what the path names. A path that exists is never a glob."""
     if entry := storage.status(path):
         return path if entry.is_folder else path.rpartition("/")[0], [entry]
-    if (special := re.search(r"[*?\[{]", path)) and (matched := storage.matches(path)):
-        return path[: special.start()].rpartition("/")[0], matched
+    if (wildcard := WILDCARD.search(path)) and (matched := storage.matches(path)):
+        return path[: wildcard.start()].rpartition("/")[0], matched
     raise InputError(f"The input {without_secrets(path)} does not exist. Check the path.")
-
-
-def _visible_files(storage: Storage, entry: Entry, passed_over: list[str]) -> Iterator[Entry]:
-    if not entry.is_folder:
-        if not _BOOKKEEPING.fullmatch(entry.name):
-            yield entry
-        return
-    for child in storage.children(entry.path):
-        if child.name in _TABLE_LOGS:  # Its files also hold rows that were deleted.
-            kind = _TABLE_LOGS[child.name]
-            raise InputError(f"{without_secrets(entry.path)} is a {kind} table. Read it with --format {kind}.")
-        if child.name.endswith(".crc") or _BOOKKEEPING.fullmatch(child.name):
-            continue
-        if child.name.startswith("."):
-            passed_over.append(child.path)
-        else:
-            yield from _visible_files(storage, child, passed_over)
-
-
-def _family_by_name(file: InputFile) -> str | None:
-    name = without_compression(file.name).lower()
-    return next((family for family, endings in FORMATS.items() if name.endswith(endings)), None)
-
-
-def _family_of(files: list[InputFile], location: str, may_be_empty: bool) -> str:
-    shown = without_secrets(location)
-    if not files:
-        if may_be_empty:
-            return "text"
-        raise InputError(f"The input {shown} has no files. Check the path.")
-    if any(file.name.endswith(".metadata.json") for file in files):
-        raise InputError(f"{shown} is an Iceberg table. Read it with --format iceberg, or as table:db.name.")
-    families = Counter(filter(None, map(_family_by_name, files)))
-    if len(families) > 1:  # A README does not make a folder of tables a folder of texts.
-        families -= Counter(
-            "text" for file in files if re.search(r"(?i)(^|/)(readme|licen[cs]e)\.(md|txt)$", file.name)
-        )
-    if len(families) != 1:
-        kinds = ", ".join(f"{count:,} {family}" for family, count in families.items())
-        cause = (
-            f"has files of several formats ({kinds})"
-            if families
-            else f"has no file of a known format ({listed((file.name for file in files), 3)})"
-        )
-        raise InputError(f"The input {shown} {cause}. Say which to read with --format: {', '.join(FORMATS)} or lines.")
-    return next(iter(families))
