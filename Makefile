@@ -15,13 +15,13 @@ run: $(VENV)/.installed
 	$(BIN)/tfidf-spark show out/sample harbour-dredging --top-k 3
 
 test: $(VENV)/.installed-dev
-	$(WITH) pytest -q $(TESTS)
+	$(WITH) pytest -q -n 2 --dist loadfile $(TESTS)
 
 test-spark-3.5:
 	$(MAKE) test VENV=.venv-3.5 SPARK='pyspark==3.5.*' TESTS='tests/stages tests/reading tests/job'
 
 test-connect:
-	TFIDF_TEST_CONNECT=1 $(MAKE) test TESTS=tests/stages
+	TFIDF_TEST_SESSION=connect $(MAKE) test TESTS=tests/stages
 
 cluster-test: $(VENV)/.installed-dev package
 	$(WITH) pytest -q -m cluster $(TESTS)
@@ -33,6 +33,7 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 package: dist/environment.tar.gz
 

@@ -15,9 +15,7 @@ import pyarrow.csv
 from benchmarks.corpora import sampled, saved
 from tfidf_spark import Tfidf, similar_pairs
 from tfidf_spark.job.execute import execute
-from tfidf_spark.job.run import run_stages
 from tfidf_spark.job.session import job_session
-from tfidf_spark.job.words import words_stages
 from tfidf_spark.settings import Settings
 
 _CYRILLIC = str.maketrans("abcdefghijklmnopqrstuvwxyzTIW", "абцдефгхийклмнопэрстувшщызТИШ")
@@ -82,9 +80,8 @@ def main() -> None:
         )
         logging.disable(logging.INFO)
         for source, options in _cases(paths):
-            kind, stages = ("words", words_stages) if "context" in options else ("documents", run_stages)
-            manifest = execute(kind, stages, str(paths[source]), f"{name}/out", {**options, "overwrite": True}, spark)
-            seconds = manifest.seconds
+            kind, given = "words" if "context" in options else "documents", {**options, "overwrite": True}
+            seconds = execute(kind, str(paths[source]), f"{name}/out", given, spark).manifest.seconds
             print(f"{seconds['total']:6.1f} s, pairs {seconds['pairs']:5.1f} s  {source} {options}", flush=True)
         started, docs = time.perf_counter(), spark.read.parquet(str(paths["plain"]))
         similar_pairs(Tfidf().fit(docs).transform(docs)).write.parquet(f"{name}/api")

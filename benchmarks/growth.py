@@ -23,7 +23,7 @@ def main() -> None:
             ours(folder / "corpus.parquet", folder / "full")
             own = ours(new, folder / "more", "--extend", folder / "full")
             full, more = (manifest_of(folder / output)["seconds"] for output in ("full", "more"))
-            share = (more["pairs"] + more["merge"]) / full["pairs"]
+            share = more["pairs"] / full["pairs"]
             print(f"{len(corpus) - old:>9,} more      {own}  {more}  {share:.1%} of the pairs in {full}", flush=True)
 
         print("a bare Spark job", module("benchmarks.spark_peers", "bare", new, folder / "bare"))

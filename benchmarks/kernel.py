@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 
 from benchmarks import peer
-from tfidf_spark.kernels.arrays import pack
+from tfidf_spark.kernels.arrays import to_lists
 from tfidf_spark.kernels.search.neighbors import Search, nearest
 
 
@@ -27,8 +27,8 @@ def main() -> None:
     vectors = vectors[np.diff(vectors.indptr) > 0][:, np.argsort(-np.bincount(vectors.indices), kind="stable")]
     vectors.sort_indices()
 
-    packed = [pack(vectors.indptr, values) for values in (vectors.indices, vectors.data)]
-    table = pa.table([np.arange(vectors.shape[0]), *packed], ["id", "indices", "values"])
+    lists = [to_lists(vectors.indptr, values) for values in (vectors.indices, vectors.data)]
+    table = pa.table([np.arange(vectors.shape[0]), *lists], ["id", "indices", "values"])
     for rows in (table[:3000], table):  # The first loads the compiled kernels.
         started = time.perf_counter()
         pairs = sum(map(len, nearest(Search(threshold=options.min_score), rows, [rows], options.top_k)))

@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow.parquet as pq
 
-from tfidf_spark.job.execute import execute
-from tfidf_spark.job.run import run_stages
+import tfidf_spark
 from tfidf_spark.job.session import job_session
 from tfidf_spark.settings import Settings
 
@@ -84,9 +83,7 @@ def main() -> None:
 
         def runner(recipe: dict[str, Any]) -> Run:
             def run(source: Path, **options: Any) -> list[dict[str, Any]]:
-                execute(
-                    "documents", run_stages, str(source), f"{name}/out", recipe | options | {"overwrite": True}, spark
-                )
+                tfidf_spark.run(source, f"{name}/out", spark=spark, overwrite=True, **recipe | options)
                 return list(pq.read_table(f"{name}/out/pairs").to_pylist())
 
             return run

@@ -1,4 +1,10 @@
-"""One Spark session for all tests that need one. With TFIDF_TEST_CONNECT=1 it is a Spark Connect session."""
+"""One Spark session for all tests that need one. TFIDF_TEST_SESSION says which:
+
+job       the command's own settings, in local mode (the default)
+plain     a caller's session with Spark's defaults, in local mode
+cluster   the same with two executors, each a process of its own
+connect   the same over Spark Connect
+"""
 
 import os
 import sys
@@ -6,6 +12,8 @@ from itertools import count
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+SESSION = os.environ.get("TFIDF_TEST_SESSION", "job")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
@@ -15,26 +23,26 @@ settings.load_profile("seeded")
 def spark(tmp_path_factory):
     from pyspark.sql import SparkSession
 
+    from tfidf_spark.job.session import JOB_CONF, local_conf
+    from tfidf_spark.settings import Settings
+
     os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
-    options = {
-        "spark.driver.host": "127.0.0.1",
-        "spark.driver.bindAddress": "127.0.0.1",
+    loopback = {"spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1", "spark.ui.enabled": "false"}
+    options = JOB_CONF | local_conf(Settings()) if SESSION == "job" else loopback
+    options |= {
         "spark.driver.memory": "2g",
+        # Tests are short, so a JVM that compiles little finishes first.
         "spark.driver.defaultJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC",
-        "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
-        "spark.sql.shuffle.partitions": "2",
-        "spark.sql.leafNodeDefaultParallelism": "2",
         "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
-        "spark.python.sql.dataFrameDebugging.enabled": "false",
         # A file system that is not `file:`, with no further jar: viewfs://lake/data is a local folder.
         "spark.hadoop.fs.viewfs.mounttable.lake.link./data": tmp_path_factory.getbasetemp().as_uri(),
     }
     builder = SparkSession.builder.config(map=options)
-    if os.environ.get("TFIDF_TEST_CONNECT"):
+    if SESSION == "connect":
         builder = builder.config("spark.connect.grpc.binding.address", "127.0.0.1").remote("local[2]")
     else:
-        builder = builder.master("local[2]")
+        builder = builder.master("local-cluster[2,1,1024]" if SESSION == "cluster" else "local[2]")
     session = builder.getOrCreate()
     yield session
     session.stop()
@@ -57,8 +65,6 @@ def run(spark, tmp_path):
     """Run the job in the shared session on a path or a list of texts. Gives the output folder and its manifest."""
     from tests.support import write_parquet
     from tfidf_spark.job.execute import execute
-    from tfidf_spark.job.run import run_stages
-    from tfidf_spark.job.words import words_stages
 
     numbers = count()
 
@@ -66,7 +72,6 @@ def run(spark, tmp_path):
         if isinstance(source, list):
             source = write_parquet(tmp_path / f"input{next(numbers)}.parquet", source)
         output = output or tmp_path / f"output{next(numbers)}"
-        kind, stages = ("words", words_stages) if words else ("documents", run_stages)
-        return output, execute(kind, stages, str(source), str(output), options, spark)
+        return output, execute("words" if words else "documents", str(source), str(output), options, spark).manifest
 
     return run_job

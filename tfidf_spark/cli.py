@@ -4,24 +4,19 @@ import argparse
 import gc
 import io
 import os
-import signal
 import sys
 import tomllib
 import traceback
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any, NoReturn
 
 from tfidf_spark import __version__
 from tfidf_spark import options as check
 from tfidf_spark.errors import InputError, printable
-from tfidf_spark.settings import OPTIONS, RUNS, WORDS, checked, flag, options_in, require_known
+from tfidf_spark.job.signals import Stopped, stopped_by_signals
+from tfidf_spark.settings import COMMAND_OPTIONS, OPTIONS, checked, flag, require_known, with_recipe
 from tfidf_spark.storage import read_utf8, without_secrets
-
-_NOT_FOR_WORDS = [*options_in(RUNS), "keep_column", "within", *(name for name in OPTIONS if name.startswith("against"))]
-COMMAND_OPTIONS = {
-    "run": [name for name in OPTIONS if name not in options_in(WORDS)],
-    "words": [name for name in OPTIONS if name not in _NOT_FOR_WORDS],
-}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -101,21 +96,24 @@ def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def _run(arguments: argparse.Namespace) -> None:
-    given = given_options(arguments)
-    if arguments.command == "run" and str(given.get("weighting")).lower() == "ppmi":
-        raise InputError("--weighting ppmi is for `tfidf-spark words`. Choose another.")
-    # Imported here, so that `show`, `search` and `--help` do not wait for Spark.
+    given = with_recipe(given_options(arguments), OPTIONS)
+    # These are imported here, so that `show`, `search` and `--help` do not wait for Spark.
     gc.disable()  # Modules make many objects and no garbage.
+    from tfidf_spark.job.earlier import settings_before_spark
     from tfidf_spark.job.execute import execute
-    from tfidf_spark.job.run import run_stages
-    from tfidf_spark.job.words import words_stages
+    from tfidf_spark.job.progress import Progress
+    from tfidf_spark.job.session import job_session
     from tfidf_spark.viewing.terminal import print_summary
 
     gc.freeze()
     gc.enable()
-    kind, stages = ("documents", run_stages) if arguments.command == "run" else ("words", words_stages)
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(1))  # Unwind, so that the staging folder is removed.
-    print_summary(execute(kind, stages, arguments.input, arguments.output, given), arguments.output)
+    kind = "documents" if arguments.command == "run" else "words"
+    settings = settings_before_spark(kind, given)
+    with Progress() as progress, ExitStack() as stack:
+        with progress.stage("start", "starting Spark"):
+            spark = stack.enter_context(job_session(settings))
+        manifest = execute(kind, arguments.input, arguments.output, given, spark, progress).manifest
+    print_summary(manifest, arguments.output)
 
 
 def _look(arguments: argparse.Namespace) -> None:
@@ -130,21 +128,22 @@ def _look(arguments: argparse.Namespace) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Exit status: 0 done, 2 the call or the input is wrong, 1 anything else."""
+    """Exit status: 0 done, 2 the call or the input is wrong, 130 or 143 a signal, 1 anything else."""
     arguments = None
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A scheduler's locale may be ASCII.
     try:
         arguments = build_parser().parse_args(argv)
-        (_run if arguments.command in COMMAND_OPTIONS else _look)(arguments)
+        with stopped_by_signals():
+            (_run if arguments.command in COMMAND_OPTIONS else _look)(arguments)
     except InputError as error:
         print(f"tfidf-spark: {without_secrets(str(error))}", file=sys.stderr)
         return 2
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except KeyboardInterrupt:
-        print("tfidf-spark: interrupted", file=sys.stderr)
-        return 1
+    except Stopped as stopped:
+        print(f"tfidf-spark: {stopped}", file=sys.stderr)
+        return stopped.status
     except Exception as error:
         lines = [line for line in str(error).splitlines() if not line.lstrip().startswith(("at ", "..."))]
         said = traceback.format_exc() if getattr(arguments, "verbose", False) else "\n".join(map(printable, lines))

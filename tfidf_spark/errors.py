@@ -10,7 +10,6 @@ MARKER = "tfidf_spark.errors.InputError: "
 _MESSAGE = re.compile(re.escape(MARKER) + r"(.*?)(?: SQLSTATE: \w+)?$", re.MULTILINE)
 _SPARK_COMPLAINTS = {
     r"The value .*? cannot be cast to \S+": "Compare as text in --where, or use try_cast there.",
-    r"\S+ is not a Parquet file": "Mend or remove it.",
     r"(?m)file \S+ (Column: |Data type mismatches).*?(?= SQLSTATE|$)": "Give the column one type in all files.",
 }
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -21,6 +20,13 @@ class InputError(ValueError):
 
     def __init__(self, message: str) -> None:
         super().__init__(printable(message))
+
+
+class InputChangedError(RuntimeError):
+    """Blocks that were lost with an executor came out otherwise when they were computed again."""
+
+    def __init__(self) -> None:
+        super().__init__("The input gave other rows when a lost part was read again. Run the job again.")
 
 
 def printable(text: str) -> str:

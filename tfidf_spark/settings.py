@@ -9,15 +9,13 @@ import Stemmer
 
 from tfidf_spark import options as check
 from tfidf_spark.errors import InputError, shortened
+from tfidf_spark.kernels.measures import MEASURES
 from tfidf_spark.kernels.weights import IDF, LOGS, NORMS, PPMI, PRESETS, TF, Weighting
 from tfidf_spark.recipes import RECIPES, read_recipe
 
 RECIPE, INPUT, COLUMNS, TERMS, WEIGHTS, PAIRS, MORE, RUNS, WORDS, SPARK = (
     "Recipe", "Input", "Documents", "Terms", "Weights", "Pairs", "More output", "Runs", "Words", "Spark",
 )  # fmt: skip
-
-SIMILARITIES = ("cosine", "jaccard", "dice")
-DISTANCES = ("manhattan", "euclidean")
 
 _TEXT_AS_IT_IS = {
     "split": None, "strip_html": False, "spelling": "exact", "punctuation": "split", "token_pattern": None,
@@ -95,7 +93,7 @@ class Settings:
     k1: float | None = _option(WEIGHTS, check.real_number(0, 1000), None, "X", "BM25's saturation (default: 1.2)")
     b: float | None = _option(WEIGHTS, check.real_number(0, 1), None, "X", "BM25's length effect (default: 0.75)")
 
-    measure: str = _choice(PAIRS, SIMILARITIES + DISTANCES, "cosine", "how documents are compared")
+    measure: str = _choice(PAIRS, MEASURES, "cosine", "how documents are compared")
     top_k: int | str = _option(PAIRS, check.whole_number(0, words=("all",)), 10, "K",
         "neighbours for each document; 0 for vectors only; all needs a threshold")
     min_score: float | None = _option(PAIRS, check.real_number(0, 1), None, "X", "the least similarity to list")
@@ -145,7 +143,7 @@ class Settings:
         return cls(**with_recipe(given, names))
 
     def _conflicts(self) -> list[tuple[Any, str]]:
-        is_distance, has_threshold = self.measure in DISTANCES, self.threshold is not None
+        is_distance, has_threshold = self.is_distance, self.threshold is not None
         threshold = "--max-distance" if is_distance else "--min-score"
         describes_other = self.against_where or self.against_id_column or self.against_text_column
         alters_ppmi = self.tf or self.idf
@@ -162,6 +160,10 @@ class Settings:
             (self.top_k == "all" and not has_threshold, f"--top-k all needs a threshold. Add {threshold}."),
             (self.clusters and not has_threshold, f"--clusters needs a threshold. Add {threshold}."),
             (self.top_k == 0 and self.explain, "--explain needs pairs, and --top-k 0 asks for none."),
+            (
+                (self.clusters or self.unique_pairs) and not MEASURES[self.measure].is_symmetric,
+                f"{self.measure} scores a pair differently from each side. Drop --clusters and --unique-pairs.",
+            ),
             (self.against and self.clusters, "--against does not combine with --clusters. Drop one."),
             (self.against and self.unique_pairs, "--against does not combine with --unique-pairs. Drop one."),
             (describes_other and not self.against, "The --against-… options describe OTHER. Add --against OTHER."),
@@ -191,18 +193,17 @@ class Settings:
         return self.ngram_range or ((3, 3) if self.analyzer == "char" else (1, 1))
 
     @property
+    def is_distance(self) -> bool:
+        return MEASURES[self.measure].is_distance
+
+    @property
     def threshold(self) -> float | None:
-        return self.max_distance if self.measure in DISTANCES else self.min_score
+        return self.max_distance if self.is_distance else self.min_score
 
     @property
     def last_rank(self) -> int:
         """The rank at which a list is full. Ranks are 32-bit, so the greatest stands for no limit."""
         return min(self.top_k, 2**31 - 1) if isinstance(self.top_k, int) else 2**31 - 1
-
-    @property
-    def searches(self) -> bool:
-        """Whether any table needs a search."""
-        return bool(self.top_k or self.clusters)
 
     @property
     def carried(self) -> tuple[str, ...]:
@@ -239,7 +240,7 @@ def with_recipe(given: Mapping[str, Any], allowed: Iterable[str]) -> dict[str, A
 def _overruled(recipe: Mapping[str, Any], given: Mapping[str, Any]) -> set[str]:
     """The options that a recipe must leave alone, because the user's own leave them no meaning."""
     chosen = {name: checked(option, {**recipe, **given}.get(name)) for name, option in OPTIONS.items()}
-    is_distance = chosen["measure"] in DISTANCES
+    is_distance = MEASURES[chosen["measure"]].is_distance
     rules = [
         (chosen["model"], options_in(TERMS, WEIGHTS)),
         (chosen["pretokenized"], list(_TEXT_AS_IT_IS)),
@@ -256,6 +257,13 @@ def _overruled(recipe: Mapping[str, Any], given: Mapping[str, Any]) -> set[str]:
 def options_in(*groups: str) -> list[str]:
     """The names of these groups' options."""
     return [name for name, option in OPTIONS.items() if option.metadata["group"] in groups]
+
+
+_NOT_FOR_WORDS = [*options_in(RUNS), "keep_column", "within", *(name for name in OPTIONS if name.startswith("against"))]
+COMMAND_OPTIONS = {
+    "run": [name for name in OPTIONS if name not in options_in(WORDS)],
+    "words": [name for name in OPTIONS if name not in _NOT_FOR_WORDS],
+}
 
 
 def checked(option: Field[Any], value: Any) -> Any:

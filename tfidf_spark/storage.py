@@ -64,8 +64,12 @@ class Storage(ABC):
         """A file to read, and to seek in."""
 
     @abstractmethod
+    def make_folder(self, path: str) -> None:
+        """Make a folder and those above it, unless it is there."""
+
+    @abstractmethod
     def make_folder_like(self, path: str, model: str) -> None:
-        """Make a folder with the mode, group, ACLs and, where allowed, owner of another. It is never more open."""
+        """Make or alter a folder to have the mode, group, ACLs and, where allowed, owner of another, or less."""
 
     @abstractmethod
     def write(self, path: str, content: bytes = b"") -> None:
@@ -144,9 +148,13 @@ class LocalStorage(Storage):
     def open(self, path: str) -> IO[bytes]:
         return Path(path).open("rb")
 
+    def make_folder(self, path: str) -> None:
+        Path(path).mkdir(parents=True, exist_ok=True)
+
     def make_folder_like(self, path: str, model: str) -> None:
         folder, wanted = Path(path), Path(model).stat()
-        folder.mkdir(0o700, parents=True)
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        folder.chmod(0o700)
         for owner, group in ((-1, wanted.st_gid), (wanted.st_uid, -1)):
             with suppress(OSError):
                 os.chown(path, owner, group)
@@ -266,6 +274,10 @@ class HadoopStorage(Storage):
         return io.BufferedReader(_HadoopFile(self._system.open(file), size))
 
     @_os_errors()
+    def make_folder(self, path: str) -> None:
+        self._system.mkdirs(self._path(path))
+
+    @_os_errors()
     def make_folder_like(self, path: str, model: str) -> None:
         system, folder = self._system, self._path(path)
         if not system.hasPathCapability(folder, "fs.capability.paths.permissions"):
@@ -313,12 +325,6 @@ def _with_root_slash(path: str) -> str:
     return path + "/" if _ROOT.fullmatch(path) else path
 
 
-def literal_path_options(*paths: str) -> dict[str, str]:
-    """The options with which Spark's reader takes a path as it is. For several paths, use `load_paths`."""
-    # Only this private option turns globs off. Spark then reads all paths again for each that looks like a glob.
-    return {"__globPaths__": "false"} | _colon_options(paths)
-
-
 def _colon_options(paths: Iterable[str]) -> dict[str, str]:
     """Hadoop cannot name the checksum file of a local file that has a colon in its name."""
     unchecked = {"fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem", "fs.file.impl.disable.cache": "true"}
@@ -333,7 +339,8 @@ def load_paths(reader: "DataFrameReader", paths: list[str], *columns: "Column | 
     alone = {path for path in paths if _GLOB_SYNTAX.search(path) and ":" in _ROOT.sub("", path, count=1)}
     escaped = [_GLOB_SYNTAX.sub(r"\\\g<0>", path) for path in paths if path not in alone]
     frames = [reader.load(escaped)] if escaped else []
-    frames += [reader.options(**literal_path_options(path)).load(path) for path in sorted(alone)]
+    # Only this private option turns globs off. Spark then reads all paths again for each that looks like a glob.
+    frames += [reader.option("__globPaths__", "false").load(path) for path in sorted(alone)]
     return reduce(lambda left, right: left.unionByName(right), (frame.select(*columns or "*") for frame in frames))
 
 

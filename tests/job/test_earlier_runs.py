@@ -7,7 +7,7 @@ import pytest
 from tests import brute
 from tests.support import ROOT, made_up_texts, pairs_in, rows, snapshot, vectors_in, write_parquet
 from tfidf_spark import InputError
-from tfidf_spark.stages import plan
+from tfidf_spark.search import plan
 
 FORMAT_1 = ROOT / "tests/fixtures/format_1"
 
@@ -69,7 +69,6 @@ def test_an_increment_equals_brute_force(run, tmp_path, options, threshold):
     ],
 )
 def test_increments_on_increments_over_shards_and_small_blocks(run, tmp_path, on_lake, monkeypatch, place, options):
-    """Tasks read local files themselves, if they have few ids to look up and no timestamp. Else Spark does."""
     texts, where = made_up_texts(150, seed=8), on_lake if place == "lake" else str
 
     def batch(name, start, end, ids):
@@ -77,7 +76,7 @@ def test_increments_on_increments_over_shards_and_small_blocks(run, tmp_path, on
         return write_parquet(tmp_path / f"{name}.parquet", texts[start:end], ids, seen=seen, shop=["a"] * len(ids))
 
     run(batch("first", 0, 110, range(0, 220, 2)), where(tmp_path / "0"), **options)
-    monkeypatch.setattr(plan, "_grid", lambda group, *_: plan.Grid(group, 2, 2))
+    monkeypatch.setattr(plan, "grid_for", lambda *_, **__: (2, 2))
     # New ids lie between the old ones, so that they win some ties and lose others. The last batch replaces.
     memory = "32k" if place == "with little memory" else "1m"
     for number, (start, end, ids) in enumerate([(110, 135, range(1, 200, 8)), (135, 150, range(20, 35))], 1):

@@ -139,9 +139,9 @@ def test_an_output_cut_down_by_hand_after_a_crash_is_not_marked_as_whole(tmp_pat
             assert not (target / "_SUCCESS").exists() or snapshot(target) == whole("new")
 
 
-def test_runs_at_once_never_mix_and_the_last_swap_wins(tmp_path):
+def test_runs_at_once_never_mix_and_with_overwrite_the_last_swap_wins(tmp_path):
     target = tmp_path / "out"
-    with Staging(LocalStorage(), str(target), False) as slow:
+    with Staging(LocalStorage(), str(target), True) as slow:
         fill(slow, "slow")
         racing = [threading.Thread(target=publish, args=(target, str(number), True)) for number in range(4)]
         for thread in racing:

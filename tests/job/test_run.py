@@ -160,7 +160,7 @@ def test_what_spark_finds_wrong_with_a_later_file_is_an_input_error(run, tmp_pat
     with pytest.raises(InputError, match=r"b\.parquet.*one type in all files"):
         run(tmp_path / "in")
     (tmp_path / "in/b.parquet").write_text("cut off in the middle of a copy")
-    with pytest.raises(InputError, match=r"b\.parquet is not a Parquet file"):
+    with pytest.raises(InputError, match=r"Cannot read b\.parquet as parquet"):
         run(tmp_path / "in")
 
 

@@ -11,9 +11,8 @@ from hypothesis import strategies as st
 
 from tests import brute
 from tfidf_spark.kernels.components import stars
-from tfidf_spark.kernels.search import block, head, tiles, twins
-from tfidf_spark.kernels.search.lists import merged_lists
-from tfidf_spark.kernels.search.measures import MEASURES
+from tfidf_spark.kernels.measures import MEASURES
+from tfidf_spark.kernels.search import head, segment, tiles, twins
 from tfidf_spark.kernels.search.neighbors import Search, nearest, reaching
 
 every_measure = pytest.mark.parametrize("measure", MEASURES)
@@ -24,8 +23,8 @@ def table_of(vectors, groups=None):
     entries = [sorted(vectors[key].items()) for key in keys]
     columns = {
         "id": keys,
-        "indices": [np.array([term for term, _ in each], np.int32).tobytes() for each in entries],
-        "values": [np.array([weight for _, weight in each], np.float64).tobytes() for each in entries],
+        "indices": pa.array([[term for term, _ in each] for each in entries], pa.list_(pa.int32())),
+        "values": pa.array([[weight for _, weight in each] for each in entries], pa.list_(pa.float64())),
     }
     return pa.table(columns | ({"group": pa.array([groups[key] for key in keys], pa.string())} if groups else {}))
 
@@ -46,7 +45,7 @@ def searched(vectors, k=10, measure="cosine", threshold=None, groups=None, block
 
 def forced(path):
     """Make the search take one path, which it would otherwise choose by cost."""
-    return patch.object(block.Block, "_sweep_cost", 1e15 if path == "prefix" else 0.0)
+    return patch.object(segment.Segment, "_sweep_cost", 1e15 if path == "prefix" else 0.0)
 
 
 @st.composite
@@ -112,7 +111,7 @@ def test_every_pair_at_a_threshold_is_found_and_two_twins_keep_the_clusters(meas
     expected, search = brute.pairs(vectors, "all", measure, threshold), Search(measure, threshold)
     with forced(path), patch.object(twins, "RARE_ROWS", 1):
         pieces = list(reaching(search, table, in_blocks(table, 50), capacity=100))
-        links = stars(reaching(search, table, in_blocks(table, 50), capacity=100, keep=2), budget=10)
+        links = stars(reaching(search, table, in_blocks(table, 50), capacity=100, max_duplicates=2), budget=10)
     found = sorted(rows_of(pieces))
     assert found == [(a, b, score) for a, b, _, score in expected]
     assert brute.clusters(vectors, rows_of(links)) == brute.clusters(vectors, expected)
@@ -172,7 +171,7 @@ def test_copies_and_templates_leave_few_rows_to_sweep(measure, own_weight):
     vectors = {key: {0: 0.3, 1: 0.4} | ({10 + key: own_weight} if own_weight else {}) for key in range(5000)}
     swept, tiles_of = [], tiles.tiles_of
     with (
-        patch.object(block, "tiles_of", lambda *given: swept.append(len(given[2])) or tiles_of(*given)),
+        patch.object(segment, "tiles_of", lambda *given: swept.append(len(given[2])) or tiles_of(*given)),
         forced("sweep"),
     ):
         found = searched(vectors, 3, measure)
@@ -206,16 +205,9 @@ def test_shared_terms_come_weightiest_first(measure, parts):
         assert [each["contribution"] for each in shared] == pytest.approx(parts[:most])
 
 
-@given(
-    st.lists(st.tuples(st.sampled_from("abc"), st.sampled_from("abcdefé")), max_size=40),
-    st.sampled_from([1.0, -1.0]),
-    st.integers(1, 8),
-)
-def test_merged_lists_drop_repeats_and_break_ties_by_id(ends, sign, k):
-    pairs = [{"id": a, "neighbor_id": b, "score": (ord(a) + ord(b)) % 3 / 4} for a, b in ends]
-    expected = []
-    for key in "abc":
-        listed = sorted({(-sign * pair["score"], pair["neighbor_id"]) for pair in pairs if pair["id"] == key})
-        expected += [(key, other, rank, abs(merit)) for rank, (merit, other) in enumerate(listed[:k], 1)]
-    table = pa.Table.from_pylist(pairs, pa.schema({"id": "string", "neighbor_id": "string", "score": "double"}))
-    assert sorted(rows_of([merged_lists(table, sign, k)]), key=lambda row: (row[0], row[2])) == expected
+@every_measure
+@given(vectors=corpora())
+@settings(max_examples=10)
+def test_a_measure_that_claims_symmetry_scores_a_pair_alike_from_both_sides(measure, vectors):
+    scores = {(a, b): score for a, b, _, score in searched(vectors, 100, measure)}
+    assert not MEASURES[measure].is_symmetric or scores == {(b, a): score for (a, b), score in scores.items()}

@@ -1,13 +1,12 @@
 """Models in Python: new terms, saving, and the ways into MLlib and SciPy."""
 
-import os
-
 import pytest
 from pyspark.ml import Pipeline, PipelineModel
 from pyspark.ml.feature import IDF, CountVectorizer, Normalizer
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from tests import brute
+from tests.conftest import SESSION
 from tests.support import sample_texts, snapshot, vectors_in
 from tfidf_spark import InputError, Tfidf, TfidfModel, similar_pairs
 
@@ -77,7 +76,7 @@ def test_a_stage_of_a_pipeline(spark, tmp_path):
         Normalizer(inputCol="counts", outputCol="shares", p=1),
     ]
     pipeline = Pipeline(stages=stages).fit(frame)
-    if not os.environ.get("TFIDF_TEST_CONNECT"):  # Spark Connect saves only the stages that its server knows.
+    if SESSION != "connect":  # Spark Connect saves only the stages that its server knows.
         pipeline.save(str(tmp_path / "pipeline"))
         pipeline = PipelineModel.load(str(tmp_path / "pipeline"))
     found = {row["label"]: list(row["shares"].toArray()) for row in pipeline.transform(frame).collect()}

@@ -1,8 +1,9 @@
 """Pairs and clusters through the Python API, against brute force."""
 
 import math
-from itertools import cycle
+from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from chispa import assert_df_equality
@@ -12,9 +13,10 @@ from pyspark.sql import types as T
 from tests import brute
 from tests.support import made_up_texts
 from tfidf_spark import InputError, Tfidf, duplicate_clusters, similar_pairs
-from tfidf_spark.stages import delivery, plan
+from tfidf_spark.dataflow.frames import map_tables, schema_of
+from tfidf_spark.kernels.hashing import spark_hashes
+from tfidf_spark.search import delivery, plan, tasks
 from tfidf_spark.stages.clusters import clusters_of
-from tfidf_spark.stages.frames import map_tables, schema_of
 
 LOOSELY = {"ignore_row_order": True, "ignore_nullable": True}
 PAIRS = "id long, neighbor_id long, rank int, score double"
@@ -84,15 +86,14 @@ def test_groups_large_and_small_and_null(spark, vectors):
 
 
 @pytest.mark.parametrize("shuffle_cost", [0, math.inf])
-def test_grids_of_slices_and_shards_streamed_or_shuffled(spark, vectors, monkeypatch, shuffle_cost):
+@pytest.mark.parametrize("shape", [(2, 3), (3, 1)])
+def test_grids_of_slices_and_shards_streamed_or_shuffled(spark, vectors, monkeypatch, shuffle_cost, shape):
     monkeypatch.setattr(delivery, "_SHUFFLE_COST", shuffle_cost)
-    shapes = cycle([(2, 3), (3, 1)])
-    monkeypatch.setattr(plan, "_grid", lambda group, *_: plan.Grid(group, *next(shapes)))
+    monkeypatch.setattr(plan, "grid_for", lambda *_, **__: shape)
     groups = {key: str(key % 2) if key > 5 else "small" for key in vectors}
     grouped = frame_of(spark, vectors).join(spark.createDataFrame(list(groups.items()), "id long, shop string"), "id")
     found = similar_pairs(grouped, within="shop", top_k=3, task_memory="96k")
     assert sorted(found.drop("shop", "neighbor_shop").collect()) == brute.pairs(vectors, 3, groups=groups)
-    assert next(shapes) == (2, 3)  # Both large groups had a grid.
 
 
 @pytest.mark.parametrize(
@@ -100,17 +101,26 @@ def test_grids_of_slices_and_shards_streamed_or_shuffled(spark, vectors, monkeyp
     [(10**6, 10**6, (16, 1)), (100, 10**7, (1, 16)), (10**7, 100, (32, 1)), (10**5, 10**7, (1, 14)), (50, 50, (1, 1))],
 )
 def test_the_larger_side_is_the_one_that_is_cut(queries, rows, expected):
-    group = plan.Group(0, queries, size=queries * 1000.0, work=float(queries) * rows)
-    assert plan._grid(group, budget=400e6, cores=16, block_rows=60_000)[1:] == expected
+    least_slices, segments = math.ceil(queries / 400_000), math.ceil(rows / 60_000)
+    assert plan.grid_for(queries, rows, least_slices, segments, cores=16) == expected
 
 
-def test_a_task_whose_queries_all_come_last_fails_rather_than_find_nothing(spark, vectors, monkeypatch):
-    def backwards(rows, _):
-        return rows.repartition(1).sortWithinPartitions("is_query").withColumn("task", F.lit(0))
+@pytest.mark.parametrize("order", [lambda: (F.desc("side"), F.desc("number")), lambda: [F.xxhash64("side", "number")]])
+def test_the_order_in_which_spark_delivers_blocks_changes_no_row(spark, vectors, monkeypatch, order):
+    """The worst order has every indexed block before any query, and both sides backwards."""
 
-    monkeypatch.setattr(delivery, "_streamed", backwards)
-    with pytest.raises(Exception, match="delivered a query after indexed rows"):
-        similar_pairs(frame_of(spark, vectors)).collect()
+    def deliver(*given):
+        blocks = delivery.deliver(*given)
+        return replace(blocks, frame=blocks.frame.sortWithinPartitions("bucket", *order()))
+
+    monkeypatch.setattr(tasks, "deliver", deliver)
+    found = similar_pairs(frame_of(spark, vectors).repartition(5), top_k=3, task_memory="96k")
+    assert sorted(found.collect()) == brute.pairs(vectors, 3)
+
+
+def test_buckets_are_sent_to_partitions_by_sparks_own_hash(spark):
+    found = spark.range(1000).select(F.hash(F.col("id").cast("int"))).collect()
+    assert spark_hashes(np.arange(1000)).tolist() == [row[0] for row in found]
 
 
 def test_a_kernels_table_may_have_more_rows_than_a_batch(spark):

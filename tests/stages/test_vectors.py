@@ -13,7 +13,7 @@ from tfidf_spark.kernels.text.analyzer import Analyzer
 from tfidf_spark.settings import Settings
 from tfidf_spark.stages.counts import count_terms
 from tfidf_spark.stages.documents import select_documents
-from tfidf_spark.stages.vocabulary import document_frequencies
+from tfidf_spark.stages.frequencies import document_frequencies
 
 LOOSELY = {"ignore_row_order": True, "ignore_nullable": True}
 TREES = ("oak oak elm", "oak ash", None, "!!")
@@ -48,7 +48,7 @@ def test_counts_and_document_frequencies(spark, docs):
     assert_df_equality(counts.plain(), spark.createDataFrame(rows, "id long, term string, count long"), **LOOSELY)
     assert (counts.documents, counts.null_texts, counts.without_terms, counts.tokens) == (4, 1, 2, 5)
     expected = spark.createDataFrame([("oak", 2, 3), ("elm", 1, 1), ("ash", 1, 1)], "term string, df long, cf long")
-    assert_df_equality(document_frequencies([counts]), expected, **LOOSELY)
+    assert_df_equality(document_frequencies([counts], 1 << 20).to_rows(), expected, **LOOSELY)
 
 
 def test_vocabulary_vectors_and_keywords(spark, docs):
@@ -108,7 +108,7 @@ def test_equal_cf_with_unequal_df_gives_unequal_idf(docs):
         (
             [(1, "lone river stone")],
             {"max_df": "90%"},
-            r"1 documents.* at least 1 \(--min-df\) and at most 0 \(--max-df\)",
+            r"1 documents.* at least 1 \(min_df\) and at most 0 \(max_df\)",
         ),
     ],
 )
@@ -120,5 +120,5 @@ def test_bad_input_names_its_cause(spark, rows, options, message):
 def test_bytes_that_are_not_utf8_and_texts_past_the_limit_are_refused(spark):
     with pytest.raises(InputError, match="text of 5 is not valid UTF-8"):
         Tfidf().fit(spark.createDataFrame([(4, b"tea"), (5, b"caf\xe9")], "id long, text binary"))
-    with pytest.raises(InputError, match=r"text of 0 has 14,000,000 bytes.*--split"):
+    with pytest.raises(InputError, match=r"text of 0 has 14,000,000 bytes.*with split"):
         Tfidf(ngram_range=(1, 10)).fit(spark.range(1).withColumn("text", F.repeat(F.lit("a "), 7_000_000)))

@@ -8,7 +8,7 @@ if __name__ == "__main__":
     # Spark puts a zipped PySpark first, which has no compiled files. The installed one is the same code.
     sys.path[:] = [path for path in sys.path if not path.endswith((".zip", ".jar"))]
     gc.disable()
-    for name in ("pandas", "pyspark.worker", "tfidf_spark.stages.counts", "tfidf_spark.stages.pairs"):
+    for name in ("pandas", "pyspark.worker", "tfidf_spark.pipeline", "tfidf_spark.output.tables"):
         import_module(name)
     import_module("numba.core.registry").cpu_target.target_context.refresh()
     gc.freeze()  # A worker collects garbage after each task, and need not look through these again.

@@ -1,113 +1,129 @@
-"""What surrounds the stages of any command: a session, settings, checked inputs, and publishing."""
+"""What surrounds the pipeline in a run: settings, checked inputs, the manifest, and publishing."""
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 from tfidf_spark.analysis import analyzer_for
+from tfidf_spark.dataflow.blocks import to_blocks
+from tfidf_spark.dataflow.frames import union_of
+from tfidf_spark.dataflow.session import materialize
 from tfidf_spark.errors import InputError, input_errors_unwrapped
-from tfidf_spark.job.context import Job
-from tfidf_spark.job.progress import Progress
-from tfidf_spark.job.report import render_report
-from tfidf_spark.job.session import is_on_one_machine, job_session
-from tfidf_spark.output.manifest import MANIFEST, REPORT, Manifest, library_versions, settings_to_store
+from tfidf_spark.job.earlier import base_of, settings_of
+from tfidf_spark.job.tally import counts_of, notes_on
+from tfidf_spark.job.timeline import Timeline
+from tfidf_spark.messages import each_corpus
+from tfidf_spark.output.manifest import REPORT, Manifest, library_versions, settings_to_store
 from tfidf_spark.output.publishing import Staging
-from tfidf_spark.output.tables import StoredRun, TableWriter, model_facts
-from tfidf_spark.reading.sources import find_source
-from tfidf_spark.settings import OPTIONS, PAIRS, SPARK, TERMS, WEIGHTS, Settings, options_in, with_recipe
-from tfidf_spark.stages.frames import SCRATCH_DIR
-from tfidf_spark.stages.vocabulary import Vocabulary
-from tfidf_spark.storage import LocalStorage, Storage, locate, without_secrets
+from tfidf_spark.output.report import render_report
+from tfidf_spark.output.tables import require_shared
+from tfidf_spark.output.writing import model_facts, publish, write_tables
+from tfidf_spark.pipeline import Computed, documents_pipeline, words_pipeline
+from tfidf_spark.reading.corpus import Corpus, corpus_of, read_corpus
+from tfidf_spark.reading.sources import Source, find_source
+from tfidf_spark.settings import OPTIONS, Settings, with_recipe
+from tfidf_spark.storage import locate, without_secrets
 
-_OF_MODEL = options_in(TERMS, WEIGHTS)
-_OF_RUN = [*_OF_MODEL, *options_in(PAIRS), "keep_column", "split", "explain", "keywords", "clusters"]
-_AS_DEFAULTS = ["id_column", "text_column", "report"]  # An increment may differ in these.
+_PIPELINES = {"documents": documents_pipeline, "words": words_pipeline}
+_A_FRAME = "a DataFrame"
 
 
-Stages = Callable[[Job], Vocabulary]
+class Finished(NamedTuple):
+    """What a run computed, and its manifest."""
+
+    computed: Computed
+    manifest: Manifest
 
 
 def execute(
-    kind: str, stages: Stages, location: str, output: str, given: Mapping[str, Any], spark: SparkSession | None = None
-) -> Manifest:
-    """Run a command's stages and publish what they wrote. With no session given, it makes its own."""
-    given = with_recipe(given, OPTIONS)
-    # Bad options are refused before Spark starts, as far as they do not depend on an earlier run.
-    depends = given.get("model") or given.get("extend")
-    early = Settings(**{name: value for name, value in given.items() if not depends or name in options_in(SPARK)})
-    with Progress() as progress, ExitStack() as stack, input_errors_unwrapped():
-        with progress.stage("start", "starting Spark"):
-            spark = progress.spark = spark or stack.enter_context(job_session(early))
-        previous = StoredRun.open(spark, depends) if depends else None
-        settings = Settings(**_inherited(given, previous))
+    kind: str,
+    source: str | DataFrame,
+    output: str | None,
+    given: Mapping[str, Any],
+    spark: SparkSession,
+    timeline: Timeline | None = None,
+) -> Finished:
+    """Run the pipeline for `documents` or `words`, and publish its tables if there is an output."""
+    timeline, other = timeline or Timeline(), given.get("against")
+    timeline.spark, stage = spark, timeline.stage
+    location = _A_FRAME if isinstance(source, DataFrame) else without_secrets(source)
+    given = {**given, "against": _A_FRAME} if isinstance(other, DataFrame) else given
+    with ExitStack() as stack, input_errors_unwrapped():
+        settings, previous = settings_of(kind, with_recipe(given, OPTIONS), spark)
         analyzer = analyzer_for(settings, previous.manifest.model.stop_words if previous else None)
-        sources = [find_source(spark, each, settings) for each in filter(None, (location, settings.against))]
-        storage, target = locate(output, spark)
-        used = [path for source in sources for path in source.roots] + ([previous.path] if previous else [])
-        _require_apart(storage, target, used)
+        inputs = [source, other if isinstance(other, DataFrame) else settings.against][: 1 + bool(settings.against)]
+        sources = each_corpus(inputs, settings, partial(_found, spark))
+        staging = None
+        if output is not None:
+            used = [path for each in sources if isinstance(each, Source) for path in each.roots]
+            used += [previous.path] if previous else []
+            staging = stack.enter_context(_staging(spark, output, used, [kind, location], settings))
+            # By then the workers have started, so the check costs no time, and the long stages are still to come.
+            timeline.before["vocabulary"] = partial(require_shared, spark, staging.storage.uri(staging.output))
 
-        stored = settings_to_store(settings)
-        command = hashlib.sha256(json.dumps([kind, without_secrets(location), stored]).encode()).hexdigest()
-        staging = stack.enter_context(Staging(storage, target, settings.overwrite, command))
-        stack.callback(spark.sparkContext.cancelAllJobs)  # After a failure, before their folder is removed.
-        if not spark.conf.get(SCRATCH_DIR, None) and not is_on_one_machine(spark):  # Executors can be lost.
-            spark.conf.set(SCRATCH_DIR, storage.uri(staging.scratch))
-            stack.callback(spark.conf.unset, SCRATCH_DIR)
-        is_at_hand = isinstance(storage, LocalStorage) and is_on_one_machine(spark)
-        folder, scratch = (Path(staging.output), Path(staging.scratch)) if is_at_hand else (None, None)
-        tables = TableWriter(storage.uri(staging.output), folder)
-        job = Job(spark, settings, analyzer, previous, sources, tables, progress, scratch)
-        vocabulary = stages(job)
+        with previous.unchanged() if previous else nullcontext():
+            with stage("read", "reading documents"):
+                corpora = each_corpus(sources, settings, partial(_read, spark))
+                base = base_of(spark, previous, settings)
+            computed = _PIPELINES[kind]([each.documents for each in corpora], base, analyzer, settings, stage)
+            if rejected := [corpus.rejected for corpus in corpora if corpus.rejected is not None]:
+                computed.tables["rejected"] = to_blocks(union_of(rejected)).materialize()
+            if staging:
+                with stage("write", "writing the tables"):
+                    write_tables(staging, computed.tables)
 
         manifest = Manifest(
             kind=kind,
-            settings=stored,
-            model=model_facts(vocabulary, analyzer),
-            tables=list(job.tables.tallies),
-            input=without_secrets(location),
-            counts=job.counts,
-            dropped=dict(job.dropped),
-            seconds=progress.all_seconds(),
-            notes=job.notes,
+            settings=settings_to_store(settings),
+            model=model_facts(computed.vocabulary, analyzer),
+            tables=list(computed.tables),
+            input=location,
+            counts=counts_of(computed) | {"has_generated_ids": corpora[0].has_generated_ids},
+            dropped=dict(sum((corpus.dropped for corpus in corpora), Counter[str]())),
+            seconds=timeline.seconds(),
+            notes=[note for corpus in corpora for note in corpus.notes] + notes_on(computed, settings),
             versions=library_versions(spark.version),
         )
-        if settings.report:
-            with progress.stage("report", "writing the report"):
-                storage.write(f"{staging.output}/{REPORT}", render_report(job, manifest).encode())
-            manifest = replace(manifest, seconds=progress.all_seconds())
-        with progress.stage("publish", "publishing"):
-            storage.write(f"{staging.output}/{MANIFEST}", manifest.to_json())
-            staging.publish()
-    return manifest
+        if staging and settings.report:
+            with stage("report", "writing the report"):
+                page = render_report(computed.tables, [corpus.documents for corpus in corpora], manifest)
+                staging.storage.write(f"{staging.output}/{REPORT}", page.encode())
+            manifest = replace(manifest, seconds=timeline.seconds())
+        if staging:
+            with stage("publish", "publishing"):
+                publish(staging, manifest)
+    return Finished(computed, manifest)
 
 
-def _inherited(given: Mapping[str, Any], previous: StoredRun | None) -> Mapping[str, Any]:
-    if previous is None:
-        return given
-    if not given.get("extend"):
-        return previous.manifest.impose(_OF_MODEL, given)
-    stored = previous.manifest.settings
-    if previous.manifest.kind == "model":
-        raise InputError("A saved model has no documents to extend. Use --model.")
-    if stored["against"] or stored["unique_pairs"]:
-        raise InputError("A run made with --against or --unique-pairs cannot be extended. Use --model.")
-    if previous.manifest.counts["has_generated_ids"]:
-        raise InputError("That run had no id column, so its documents cannot be told from new ones. Use --model.")
-    defaults = {name: stored[name] for name in _AS_DEFAULTS}
-    return defaults | previous.manifest.impose(_OF_RUN, given)
+def _found(spark: SparkSession, source: Any, settings: Settings) -> Source | DataFrame:
+    return source if isinstance(source, DataFrame) else find_source(spark, source, settings)
 
 
-def _require_apart(storage: Storage, target: str, used: list[str]) -> None:
-    target = storage.real(target)
+def _read(spark: SparkSession, source: Source | DataFrame, settings: Settings) -> Corpus:
+    if isinstance(source, Source):
+        return read_corpus(spark, source, settings)
+    corpus = corpus_of(source, settings)
+    # The report reads the texts again, and a DataFrame may give other rows each time.
+    return replace(corpus, documents=materialize(corpus.documents)) if settings.report else corpus
+
+
+def _staging(spark: SparkSession, output: str, used: list[str], call: list[str], settings: Settings) -> Staging:
+    """The staging folder of an output that is apart from all the paths that the run reads."""
+    storage, target = locate(output, spark)
+    real = storage.real(target)
     for path in map(storage.real, used):
-        if f"{path}/".startswith(f"{target}/") or f"{target}/".startswith(f"{path}/"):
+        if f"{path}/".startswith(f"{real}/") or f"{real}/".startswith(f"{path}/"):
             raise InputError(
-                f"OUTPUT {without_secrets(target)} overlaps {without_secrets(path)}, which this run reads. "
+                f"OUTPUT {without_secrets(real)} overlaps {without_secrets(path)}, which this run reads. "
                 "Choose an OUTPUT outside it."
             )
+    command = hashlib.sha256(json.dumps([*call, settings_to_store(settings)]).encode()).hexdigest()
+    # Two DataFrames cannot be told apart, so no call with one counts as the same call again.
+    return Staging(storage, target, settings.overwrite, "" if _A_FRAME in (*call, settings.against) else command)

@@ -1,4 +1,4 @@
-"""Which stage is running: bars on a terminal, log lines anywhere else, and names in the Spark UI."""
+"""The command's progress: bars on a terminal, and log lines anywhere else."""
 
 import logging
 import sys
@@ -7,21 +7,18 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pyspark.sql import SparkSession
 from rich import progress as bars
 from rich.console import Console
 
-logger = logging.getLogger("tfidf_spark")
+from tfidf_spark.job.timeline import Timeline, logger
 
 
-class Progress(logging.Handler):
-    """Times a run's stages, and shows them and the library's log on stderr."""
+class Progress(Timeline, logging.Handler):
+    """A timeline that shows its stages, and the library's log, on stderr."""
 
     def __init__(self) -> None:
-        super().__init__()
-        self.seconds: dict[str, float] = {}
-        self.spark: SparkSession | None = None
-        self._started = time.perf_counter()
+        Timeline.__init__(self)
+        logging.Handler.__init__(self)
         self._bars = bars.Progress(
             bars.SpinnerColumn(finished_text="✓"),
             bars.TextColumn("{task.description}"),
@@ -47,30 +44,21 @@ class Progress(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if self._bars.disable:
             print(time.strftime("%Y-%m-%d %H:%M:%S"), record.getMessage(), file=sys.stderr, flush=True)
-        elif not hasattr(record, "has_bar"):
+        elif not hasattr(record, "is_stage"):
             self._bars.console.print(record.getMessage(), style="dim", markup=False, highlight=False)
-
-    def all_seconds(self) -> dict[str, float]:
-        """Seconds by stage, and in total."""
-        seconds = self.seconds | {"total": time.perf_counter() - self._started}
-        return {name: round(value, 2) for name, value in seconds.items()}
 
     @contextmanager
     def stage(self, name: str, about: str) -> Iterator[None]:
-        """Run a stage under this name."""
-        logger.info(about, extra={"has_bar": True})
-        started, bar, has_ended = (time.perf_counter(), self._bars.add_task(about, total=None), threading.Event())
-        if self.spark:
-            self.spark.sparkContext.setJobDescription(f"tfidf-spark: {about}")
+        bar, has_ended = self._bars.add_task(about, total=None), threading.Event()
         follower = threading.Thread(target=self._follow, args=(bar, has_ended), daemon=True)
         follower.start()
         try:
-            yield
+            with super().stage(name, about):
+                yield
         finally:
             has_ended.set()
             follower.join()
         self._bars.update(bar, total=1, completed=1)
-        self.seconds[name] = self.seconds.get(name, 0.0) + time.perf_counter() - started
 
     def _follow(self, bar: bars.TaskID, has_ended: threading.Event) -> None:
         """Show how many tasks of the running Spark stages are done."""

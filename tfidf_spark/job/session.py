@@ -1,7 +1,6 @@
 """The job's Spark session: its own on this machine, or the one that spark-submit set up."""
 
 import os
-import re
 import shutil
 import sys
 import tempfile
@@ -12,30 +11,24 @@ from pathlib import Path
 from typing import IO, Any
 
 import psutil
-import pyspark
 from pyspark import SparkConf, SparkContext
 from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
 
 from tfidf_spark.errors import InputError
+from tfidf_spark.job.signals import catch_signals
 from tfidf_spark.settings import Settings
-from tfidf_spark.stages.frames import PARALLELISM
 from tfidf_spark.storage import without_secrets
-
-_IS_SPARK_3 = pyspark.__version__.startswith("3.")
 
 JOB_CONF = {
     "spark.app.name": "tfidf-spark",
     "spark.ui.showConsoleProgress": "false",
-    # Spark 3 caps an Arrow batch by rows alone, so there long documents need a low cap.
-    "spark.sql.execution.arrow.maxRecordsPerBatch": "1000" if _IS_SPARK_3 else "50000",
     "spark.sql.execution.arrow.maxBytesPerBatch": str(16 << 20),
     # Spark cannot foresee how many rows a kernel gives, so it may broadcast only what it has measured.
     "spark.sql.autoBroadcastJoinThreshold": "-1",
     "spark.sql.adaptive.autoBroadcastJoinThreshold": "10m",
     "spark.sql.parquet.columnarReaderBatchSize": "512",
     "spark.sql.ansi.enabled": "true",  # As in Spark 4: a cast in --where fails, where it would lose rows.
-    "spark.sql.legacy.parquet.nanosAsLong": "true",  # Else a pandas timestamp makes a whole file unreadable.
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
     "spark.python.sql.dataFrameDebugging.enabled": "false",
 }
@@ -55,12 +48,8 @@ _JAVA_OPTIONS = (
 )
 
 
-def is_on_one_machine(spark: SparkSession) -> bool:
-    """Whether the driver is also the only executor."""
-    return bool(re.fullmatch(r"local(\[.*\])?", str(spark.sparkContext.master)))
-
-
-def _local_conf(settings: Settings) -> dict[str, str]:
+def local_conf(settings: Settings) -> dict[str, str]:
+    """Defaults for a Spark that runs on this machine alone."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     heap = min(_memory() // 2, _memory() - cores * settings.task_memory, (4 + 2 * cores) << 30)
     return {
@@ -97,11 +86,9 @@ def job_session(settings: Settings) -> Iterator[SparkSession]:
                 settings, None if settings.verbose else stack.enter_context(tempfile.TemporaryFile())
             )
         stack.callback(context.stop)
+        catch_signals()
         spark = SparkSession.builder.getOrCreate()
-        # One machine's cores do not change, which spares the stages from asking again and again.
-        if is_on_one_machine(spark) and not spark.conf.get(PARALLELISM, None):
-            spark.conf.set(PARALLELISM, str(context.defaultParallelism))
-            threading.Thread(target=_start_workers, args=(spark,), daemon=True).start()
+        threading.Thread(target=_start_workers, args=(spark,), daemon=True).start()
         yield spark
 
 
@@ -112,6 +99,7 @@ def _start_workers(spark: SparkSession) -> None:
 
 
 def _submitted_context(settings: Settings) -> SparkContext:
+    # Only private API reaches the JVM before the context exists, which is when its logging must be set.
     SparkContext._ensure_initialized()
     conf = SparkConf()
     for key, value in (JOB_CONF | dict(settings.conf)).items():
@@ -140,9 +128,9 @@ def _own_context(settings: Settings, log: IO[bytes] | None) -> SparkContext:
     if is_local:
         os.environ["PYSPARK_PYTHON"] = sys.executable  # Workers need the packages that this Python has.
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-    options = JOB_CONF | (_local_conf(settings) if is_local else {}) | options | {"spark.master": master}
+    options = JOB_CONF | (local_conf(settings) if is_local else {}) | options | {"spark.master": master}
     conf = SparkConf().setAll(list(options.items()))
-    try:
+    try:  # Only a gateway that is launched by hand can send the JVM's output elsewhere.
         return SparkContext(conf=conf, gateway=launch_gateway(conf, {"stdout": log or 2, "stderr": log}))
     except Exception as error:
         said = (

@@ -1,39 +1,65 @@
 """A run's counts, and the notes that explain a surprising one."""
 
-from tfidf_spark.job.context import Job
+from typing import Any
+
+from pyspark.sql import functions as F
+
+from tfidf_spark.dataflow.frames import totals
+from tfidf_spark.output.manifest import ROW_COUNTS
+from tfidf_spark.pipeline import Computed
+from tfidf_spark.settings import Settings
 from tfidf_spark.stages.counts import Counts
-from tfidf_spark.stages.vocabulary import Vocabulary
 
 
-def tally(job: Job, counts: list[Counts], vocabulary: Vocabulary) -> None:
-    """Complete the job's counts and notes from the tables that it wrote."""
-    tables, own = job.tables.tallies, counts[0]
-    vectors = tables["vectors"]
-    found = {"documents": vectors["rows"], "empty_documents": vectors["empty"], "terms": vocabulary.terms}
-    found |= {"weights": vectors["weights"], "null_texts": own.null_texts}
-    if "against_vectors" in tables:
-        found["against_documents"] = tables["against_vectors"]["rows"]
-    if "pairs" in tables:
-        found["pairs"] = tables["pairs"]["rows"]
+def counts_of(computed: Computed) -> dict[str, Any]:
+    """The manifest's counts."""
+    tables, vectors = computed.tables, computed.tables["vectors"]
+    counts: dict[str, Any] = {ROW_COUNTS[name]: tables[name].rows for name in ROW_COUNTS if name in tables}
+    counts |= {"empty_documents": vectors.tallies["empty"], "weights": vectors.tallies["weights"]}
+    counts |= {"terms": computed.vocabulary.terms, "null_texts": computed.counts.null_texts}
     if "clusters" in tables:
-        found |= {"clusters": tables["clusters"]["groups"], "clustered_documents": tables["clusters"]["grouped"]}
-    job.counts = found | job.counts | {"has_generated_ids": job.corpora[0].has_generated_ids}
+        grouped = tables["clusters"].map_tables(lambda table: table.filter(table["size"].to_numpy() > 1)).to_rows()
+        counts |= totals(
+            grouped, clusters=F.count_if(F.col("id") == F.col("cluster_id")), clustered_documents=F.count("*")
+        )
+    if "added" in computed.facts:
+        counts["growth_since_fit"] = _growth(computed)
+    return counts | computed.facts
 
-    if job.settings.extend:
-        growth = vectors["rows"] / vocabulary.documents - 1
-        job.counts["growth_since_fit"] = growth
-        job.notes.append(
-            f"The corpus has changed by {growth:+.1%} since idf was fitted on {vocabulary.documents:,} documents."
+
+def notes_on(computed: Computed, settings: Settings) -> list[str]:
+    """The summary's remarks."""
+    facts, vectors, notes = computed.facts, computed.tables["vectors"], []
+    if unknown := facts.get("not_found_to_remove"):
+        notes.append(f"{unknown:,} of the ids to remove are not in the earlier run.")
+    if settings.extend:
+        fitted = computed.vocabulary.documents
+        notes.append(
+            f"The corpus has changed by {_growth(computed):+.1%} since idf was fitted on {fitted:,} documents."
         )
     else:
-        job.notes += _why_empty(own, vectors["empty"])
-    if "unknown_share" in job.counts:
-        job.notes.append(
-            f"{job.counts['unknown_share']:.1%} of the words are unknown to the model; "
-            f"{job.counts['new_terms']:,} new terms were appended."
+        notes += _why_empty(computed.counts, vectors.tallies["empty"])
+    if "unknown_share" in facts:
+        notes.append(
+            f"{facts['unknown_share']:.1%} of the words are unknown to the model; "
+            f"{facts['new_terms']:,} new terms were appended."
         )
-    if found.get("pairs") == 0:
-        job.notes.append(f"There is no pair: {_why_no_pairs(job, vectors['rows'] - vectors['empty'])}.")
+    if "pairs" in computed.tables and not computed.tables["pairs"].rows:
+        notes.append(f"There is no pair: {_why_no_pairs(settings, vectors.rows - vectors.tallies['empty'])}.")
+        if not (settings.model or settings.extend) and (common := _weightless_terms(computed)):
+            notes.append(
+                f"{common:,} of the terms weigh 0, because so many of the documents have them. "
+                "With --weighting sklearn every term counts."
+            )
+    return notes
+
+
+def _growth(computed: Computed) -> float:
+    return computed.tables["vectors"].rows / computed.vocabulary.documents - 1
+
+
+def _weightless_terms(computed: Computed) -> int:
+    return computed.vocabulary.blocks.to_rows("idf").where(F.col("idf") == 0).count()
 
 
 def _why_empty(counts: Counts, empty: int) -> list[str]:
@@ -49,8 +75,7 @@ def _why_empty(counts: Counts, empty: int) -> list[str]:
     ]
 
 
-def _why_no_pairs(job: Job, with_weights: int) -> str:
-    settings = job.settings
+def _why_no_pairs(settings: Settings, with_weights: int) -> str:
     if with_weights < (1 if settings.against else 2):
         return "too few documents have any weight"
     place = " in one group" if settings.within else ""

@@ -1,7 +1,8 @@
 """Ragged arrays, and their passage between Arrow, NumPy and SciPy with no copy."""
 
+import math
 from collections.abc import Iterable, Iterator
-from itertools import groupby, pairwise
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -42,7 +43,7 @@ def row_sums(offsets: Array, values: Array) -> Array:
     return np.asarray(matrix_of(offsets, np.zeros(len(values), np.int32), values, 1) @ np.ones(1))
 
 
-def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+def as_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """A column as one array."""
     if isinstance(column, pa.Array):
         return column
@@ -51,7 +52,7 @@ def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 def unpack(column: pa.Array | pa.ChunkedArray, dtype: npt.DTypeLike) -> tuple[Array, Array]:
     """A binary or string column as offsets and read-only values of this type."""
-    array = whole(column)
+    array = as_array(column)
     is_large = pa.types.is_large_binary(array.type) or pa.types.is_large_string(array.type)
     _, offset_buffer, data = array.buffers()
     ends = np.frombuffer(offset_buffer, np.int64 if is_large else np.int32, array.offset + len(array) + 1)
@@ -62,7 +63,7 @@ def unpack(column: pa.Array | pa.ChunkedArray, dtype: npt.DTypeLike) -> tuple[Ar
 
 
 def pack(offsets: Array, values: Array, kind: pa.DataType | None = None) -> pa.Array:
-    """Rows as a binary (or string) column: Spark moves it by the row, where it moves a list by the number."""
+    """Rows of bytes as a string column."""
     ends = pa.array(offsets.astype(np.int64) * values.itemsize).cast(pa.int32())  # Checks for overflow.
     buffers = [None, ends.buffers()[1], pa.py_buffer(np.ascontiguousarray(values))]
     return pa.Array.from_buffers(kind or pa.binary(), len(offsets) - 1, buffers)
@@ -71,7 +72,7 @@ def pack(offsets: Array, values: Array, kind: pa.DataType | None = None) -> pa.A
 def from_lists(column: pa.Array | pa.ChunkedArray) -> tuple[Array, Array]:
     """A list column as offsets and values. A null list is an empty one."""
     lengths = pc.list_value_length(column).fill_null(0).to_numpy()
-    return offsets_of(lengths), whole(pc.list_flatten(column)).to_numpy(zero_copy_only=False)
+    return offsets_of(lengths), as_array(pc.list_flatten(column)).to_numpy(zero_copy_only=False)
 
 
 def to_lists(offsets: Array, values: Array | pa.Array) -> pa.Array:
@@ -79,9 +80,9 @@ def to_lists(offsets: Array, values: Array | pa.Array) -> pa.Array:
     return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), values)
 
 
-def number(values: Array | pa.Array | pa.ChunkedArray) -> tuple[Array, pa.Array]:
+def factorize(values: Array | pa.Array | pa.ChunkedArray) -> tuple[Array, pa.Array]:
     """Each value's number among the distinct values, and those values in order of appearance."""
-    array = pa.array(values) if isinstance(values, np.ndarray) else whole(values)
+    array = pa.array(values) if isinstance(values, np.ndarray) else as_array(values)
     encoded = array.dictionary_encode(null_encoding="encode")
     return encoded.indices.to_numpy(), encoded.dictionary
 
@@ -93,27 +94,34 @@ def runs_within(costs: Array, budget: int) -> Iterator[slice]:
     return (slice(int(start), int(end)) for start, end in pairwise(cuts))
 
 
-def by_key(batches: Iterable[pa.RecordBatch], key: str) -> Iterator[Iterator[pa.RecordBatch]]:
-    """Part a stream wherever a column of numbers changes. Each part ends when the next is taken."""
-
-    def runs() -> Iterator[pa.RecordBatch]:
-        for batch in filter(len, batches):
-            keys = batch[key].to_numpy()
-            cuts = [0, *np.flatnonzero(keys[1:] != keys[:-1]) + 1, len(keys)]
-            yield from (batch[start:end] for start, end in pairwise(cuts))
-
-    return (part for _, part in groupby(runs(), lambda run: run[key][0].as_py()))
+def split_by_bucket(table: pa.Table, buckets: Array) -> Iterator[tuple[int, pa.Table]]:
+    """Each bucket that has any of a table's rows, with those rows in their order."""
+    found, counts = np.unique(buckets, return_counts=True)
+    ordered = table.take(np.argsort(buckets, kind="stable")) if len(found) > 1 else table
+    for bucket, (start, end) in zip(found.tolist(), pairwise(offsets_of(counts)), strict=True):
+        yield bucket, ordered[start:end]
 
 
-def rebatch(batches: Iterable[pa.RecordBatch], budget: int, row_bytes: int = 0) -> Iterator[pa.Table]:
-    """Gather batches into tables of about `budget` bytes, where each row counts for `row_bytes` more."""
-    held: list[pa.RecordBatch] = []
+def in_parts(table: pa.Table, budget: int) -> Iterator[pa.Table]:
+    """A table in runs of equally many rows, of at most `budget` bytes on average."""
+    step = max(1, math.ceil(len(table) / max(1, math.ceil(table.nbytes / budget))))
+    return (table[start : start + step] for start in range(0, len(table), step))
+
+
+def rebatch(batches: Iterable[pa.RecordBatch | pa.Table], budget: int, row_bytes: int = 0) -> Iterator[pa.Table]:
+    """Gather rows into tables of about `budget` bytes or more, where each row counts for `row_bytes` more."""
+    held: list[pa.Table] = []
     size = 0
-    for batch in batches:
-        held.append(batch)
+    for batch in filter(len, batches):
+        held.append(pa.table(batch))
         size += batch.nbytes + row_bytes * batch.num_rows
         if size >= budget:
-            yield pa.Table.from_batches([held.pop(0) for _ in range(len(held))])
+            yield concatenated([held.pop(0) for _ in range(len(held))])
             size = 0
-    if size:
-        yield pa.Table.from_batches(held)
+    if held:
+        yield concatenated(held)
+
+
+def concatenated(tables: Iterable[pa.Table]) -> pa.Table:
+    """Tables as one. Those from Spark and those from a kernel may disagree on which fields can be null."""
+    return pa.concat_tables(tables, promote_options="default")

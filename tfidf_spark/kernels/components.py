@@ -4,14 +4,15 @@ from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from tfidf_spark.kernels.arrays import number
+from tfidf_spark.kernels.arrays import factorize
 
 
 def stars(pieces: Iterable[pa.Table], budget: int) -> list[pa.Table]:
-    """Links (`id`, `neighbor_id`) with the same components: each id once, to one member of its component.
+    """Links (`id`, `neighbor_id`) with the same components: each id once, to the smallest in its component.
 
     Links are reduced as they come, so memory follows the number of ids and not that of the links.
     """
@@ -25,10 +26,9 @@ def stars(pieces: Iterable[pa.Table], budget: int) -> list[pa.Table]:
 
 def _reduced(pieces: list[pa.Table]) -> pa.Table:
     ends = [chunk for name in ("id", "neighbor_id") for piece in pieces for chunk in piece[name].chunks]
-    numbers, ids = number(pa.chunked_array(ends))
+    numbers, ids = factorize(pa.chunked_array(ends))
     left, right = numbers.reshape(2, -1)
     graph = sparse.coo_array((np.ones(len(left), np.bool_), (left, right)), shape=(len(ids), len(ids)))
-    count, labels = connected_components(graph, directed=False)
-    centers = np.empty(count, np.int64)
-    centers[labels] = np.arange(len(ids))
+    labels, by_id = connected_components(graph, directed=False)[1], pc.sort_indices(ids).to_numpy()
+    centers = by_id[np.unique(labels[by_id], return_index=True)[1]]
     return pa.table({"id": ids, "neighbor_id": ids.take(centers[labels])})

@@ -4,7 +4,7 @@ import json
 import platform
 import unicodedata
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from importlib.metadata import version
 from typing import Any, Self
 
@@ -16,6 +16,14 @@ from tfidf_spark.storage import Storage, without_secrets
 FORMAT_VERSION = 1
 MANIFEST, SUCCESS, REPORT = "_manifest.json", "_SUCCESS", "report.html"
 TABLES = ("vocabulary", "pruned", "vectors", "against_vectors", "pairs", "clusters", "keywords", "rejected")
+ROW_COUNTS = {
+    "vectors": "documents",
+    "against_vectors": "against_documents",
+    "pairs": "pairs",
+    "keywords": "keywords",
+    "pruned": "pruned_terms",
+}
+"""The names under which `counts` has the rows of these tables."""
 
 _SETTINGS_BEFORE_THEIR_OPTIONS = {"spelling": "exact"}
 """How releases behaved before an option existed, where that is not the option's default."""
@@ -28,20 +36,20 @@ class ModelFacts:
     documents: int
     mean_length: float
     terms: int
-    term_bytes: int
-    stop_words: list[str]  # Stored whole, so that the model outlives the list or file.
+    stop_words: list[str]  # These are stored whole, so that the model outlives the list or file.
+    fingerprints: list[str] = field(default_factory=list)  # These tell its vectors from another model's.
 
 
 @dataclass(frozen=True)
 class Manifest:
     """The manifest's fields, in the order in which they are written."""
 
-    kind: str  # documents, words or model
+    kind: str  # This is documents, words or model.
     settings: dict[str, Any]
     model: ModelFacts
     tables: list[str]
     input: str | None = None
-    features_column: str | None = None  # Of a model that is a Pipeline stage.
+    features_column: str | None = None  # Only a model that is a Pipeline stage has one.
     counts: dict[str, Any] = field(default_factory=dict)
     dropped: dict[str, int] = field(default_factory=dict)
     seconds: dict[str, float] = field(default_factory=dict)
@@ -53,22 +61,42 @@ class Manifest:
         return json.dumps(content, indent=2).encode() + b"\n"
 
     @classmethod
-    def read(cls, storage: Storage, path: str) -> Self:
-        """The manifest of a finished output."""
-        is_whole = storage.status(f"{path}/{MANIFEST}") and storage.status(f"{path}/{SUCCESS}")
-        return cls.parse(storage.read(f"{path}/{MANIFEST}") if is_whole else None, path)
-
-    @classmethod
     def parse(cls, stored: bytes | None, location: str) -> Self:
         shown = without_secrets(location)
         if stored is None or not (content := _own_content(stored)):
             raise InputError(f"{shown} is not a finished output of tfidf-spark. Name the OUTPUT folder of a run.")
         if content["format_version"] > FORMAT_VERSION:
             raise InputError(f"{shown} has format {content['format_version']}. Upgrade tfidf-spark to read it.")
-        known: dict[str, Any] = {name: content[name] for name in cls.__dataclass_fields__}
-        known["model"] = ModelFacts(**content["model"])
-        known["settings"] = settings_to_store(Settings()) | _SETTINGS_BEFORE_THEIR_OPTIONS | content["settings"]
-        return cls(**known)
+        if later := [name for name in content["settings"] if name not in OPTIONS]:
+            raise InputError(f"{shown} was made with the option {later[0]!r}. Upgrade tfidf-spark to read it.")
+        defaults = settings_to_store(Settings()) | _SETTINGS_BEFORE_THEIR_OPTIONS
+        content["settings"] = defaults | content["settings"]
+        content["model"] = ModelFacts(**_fields_of(ModelFacts, content["model"]))
+        return cls(**_fields_of(cls, content))
+
+    def rows_of(self, table: str) -> int | None:
+        """How many rows a table was written with, if the release that wrote it counted them."""
+        rows = {name: self.counts.get(key) for name, key in ROW_COUNTS.items()}
+        rows |= {"clusters": rows["vectors"], "rejected": self.dropped.get("malformed records")}
+        return self.model.terms if table == "vocabulary" else rows.get(table)
+
+    def summary(self) -> dict[str, str]:
+        """A run's counts, as a person reads them."""
+        counts, rows = self.counts | {"terms": self.model.terms}, "words" if self.kind == "words" else "documents"
+        labels = {
+            "documents": rows,
+            "empty_documents": f"empty {rows}",
+            "against_documents": "documents in OTHER",
+            "added": "new or replacing",
+            "replaced_or_removed": "replaced or removed",
+            "terms": "contexts" if self.kind == "words" else "terms",
+            "pairs": "pairs",
+            "clusters": "clusters of 2 or more",
+            "clustered_documents": f"{rows} in those",
+        }
+        facts = {label: counts[name] for name, label in labels.items() if name in counts}
+        facts |= {f"left out: {reason}": count for reason, count in self.dropped.items()}
+        return {label: f"{count:,}" for label, count in facts.items()}
 
     def stored_settings(self) -> Settings:
         return Settings(**self.settings)
@@ -83,6 +111,11 @@ class Manifest:
                     f"{stored.in_effect(name)!r}. Drop the option, or fit a new model."
                 )
         return {**given, **{name: getattr(stored, name) for name in names}}
+
+
+def _fields_of(kind: type, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Releases may add and drop fields. One that is added needs a default, for the manifests that lack it."""
+    return {each.name: stored[each.name] for each in fields(kind) if each.name in stored}
 
 
 def is_output(storage: Storage, path: str) -> bool:

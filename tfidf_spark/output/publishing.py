@@ -7,7 +7,7 @@ Each run works in a folder of its own, `.NAME.tfidf-spark/RUN/`, beside OUTPUT:
     FILES       what `output/` holds
     SWAP        `output/` is complete, and is to replace OUTPUT
     CLEARED     the old OUTPUT is out of the way
-    output/  scratch/  old/
+    output/  old/
 
 From SWAP on, the swap only goes forward, and every step can be repeated. So the next run finishes the swap of
 one that died, even where a rename is a copy that can stop halfway.
@@ -46,7 +46,8 @@ class Staging:
             raise InputError(f"OUTPUT {without_secrets(target)} is a file system's root. Name a folder inside it.")
         self._runs = f"{parent}/.{name}.tfidf-spark"
         self._folder = f"{self._runs}/{uuid.uuid4().hex}"
-        self.output, self.scratch = f"{self._folder}/output", f"{self._folder}/scratch"
+        self.output = f"{self._folder}/output"
+        self._own_manifest: bytes | None = None  # This is set if OUTPUT is from an earlier try of this command.
         self._has_ended = threading.Event()
         self._heart = threading.Thread(target=self._beat, daemon=True)
 
@@ -59,8 +60,10 @@ class Staging:
         self._heart.start()
         try:
             with self._lock() as recovered:
-                # The command that was cut off may be run again as it was.
-                self._require_replaceable(self._overwrite or self._command in filter(None, recovered))
+                if self._command in filter(None, recovered):  # A command that was cut off may be run again.
+                    self._own_manifest = self._present_manifest()
+                self._require_replaceable()
+                self._copy_permissions()
         except BaseException:
             self.__exit__()
             raise
@@ -76,11 +79,12 @@ class Staging:
             self.storage.delete_if_empty(self._runs)
 
     def publish(self) -> None:
-        """Swap `output` in. Of runs that overlap in time, the last to get here wins."""
+        """Swap `output` in. If another run has published since this one began, that too needs `--overwrite`."""
         with self._lock():
             if not self.storage.status(f"{self._folder}/OWNER"):
                 raise RuntimeError("Another run took this one for dead and removed its work. Run it again.")
-            self._require_replaceable(True)
+            self._require_replaceable()
+            self._copy_permissions()  # They may have changed since the start.
             self.storage.write(f"{self._folder}/FILES", json.dumps(self._files_in(self.output)).encode())
             self.storage.write(f"{self._folder}/SWAP", self._command.encode())
             self._swap(self._folder)
@@ -112,13 +116,26 @@ class Staging:
     def _files_in(self, folder: str) -> list[str]:
         return [file.path.removeprefix(folder + "/") for file in self.storage.files(folder)]
 
-    def _require_replaceable(self, may_replace: bool) -> None:
+    def _copy_permissions(self) -> None:
+        """Make the staged folder, and those of its tables, no more open than the ones that they will replace."""
+        if not self.storage.status(self.target):
+            self.storage.make_folder(self.output)
+            return
+        self.storage.make_folder_like(self.output, self.target)
+        for table in self.storage.children(self.output):
+            if table.is_folder and self.storage.status(earlier := f"{self.target}/{table.name}"):
+                self.storage.make_folder_like(table.path, earlier)
+
+    def _present_manifest(self) -> bytes | None:
+        return self.storage.read(f"{self.target}/{MANIFEST}") if is_output(self.storage, self.target) else None
+
+    def _require_replaceable(self) -> None:
         shown, found = without_secrets(self.target), self.storage.status(self.target)
         if not found or (found.is_folder and not self.storage.children(self.target)):
             return
-        if not is_output(self.storage, self.target):
+        if not (manifest := self._present_manifest()):
             raise InputError(f"OUTPUT {shown} exists and is not an output of this job. Choose another OUTPUT.")
-        if not may_replace:
+        if not self._overwrite and manifest != self._own_manifest:
             raise InputError(f"OUTPUT {shown} holds an earlier output. Add --overwrite, or choose another OUTPUT.")
         self._require_only_own_files()
 
@@ -209,5 +226,5 @@ def _is_own(path: str) -> bool:
     return (
         len(folders) == 1
         and folders[0] in (*TABLES, "metadata")
-        and name.startswith(("part-", "_committed", "_started"))
+        and name.startswith(("part-", ".part-", "_committed", "_started"))
     )

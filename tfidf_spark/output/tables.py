@@ -1,119 +1,129 @@
-"""The tables of an output, as Spark writes and reads them."""
+"""Write a finished table as Parquet, and read a stored one with Spark."""
 
-from dataclasses import dataclass, field
+import uuid
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.compute as pc
-from pyspark.sql import Column, DataFrame, Observation, SparkSession
-from pyspark.sql import functions as F
+import pyarrow.parquet as pq
+from pyspark import TaskContext
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
-from tfidf_spark.errors import InputError, input_errors_unwrapped
-from tfidf_spark.kernels.text.analyzer import Analyzer
-from tfidf_spark.output.manifest import Manifest, ModelFacts
-from tfidf_spark.stages.folders import Folder, read_written, write_parts, writing
-from tfidf_spark.stages.frames import map_tables, read_parquet, schema_of, summed, union_of
-from tfidf_spark.stages.packing import VECTOR, unpack_vectors, with_lists, with_types
-from tfidf_spark.stages.stored import Stored
+from tfidf_spark.dataflow.blocks import Block, Blocks, Materialized, to_blocks
+from tfidf_spark.dataflow.frames import Batches, arrow_schema, map_tables, tasks_for
+from tfidf_spark.dataflow.session import cores_of
+from tfidf_spark.dataflow.shuffle import tables_of
+from tfidf_spark.errors import InputError
+from tfidf_spark.kernels.arrays import rebatch
+from tfidf_spark.output.stored import StoredRun
 from tfidf_spark.stages.vocabulary import SCHEMA, Vocabulary
-from tfidf_spark.storage import Storage, locate
+from tfidf_spark.storage import Storage, load_paths, locate
 
-_WRITE_OPTIONS = {
-    "maxRecordsPerFile": "20000000",
+NOT_SHARED = "The executors and the driver do not see the same folder. Give OUTPUT as a URI, or on a shared mount."
+
+_FILE_BYTES = (8 << 20, 192 << 20)  # These are the least that is worth a task, and the most, before compression.
+_ROW_GROUP_BYTES = 32 << 20
+_SPARK_SCHEMA = "org.apache.spark.sql.parquet.row.metadata"
+_SPARK_OPTIONS = {
     # Floats seldom repeat, and trying a dictionary on them is a good part of the time to write them.
-    **{f"parquet.enable.dictionary#{name}": "false" for name in ("values.list.element", "score", "weight")},
+    f"parquet.enable.dictionary#{name}": "false"
+    for name in ("values.list.element", "score", "weight")
 }
 
 
-@dataclass
-class TableWriter:
-    """Writes tables into one folder, and counts their rows as they go."""
+def write_table(table: Materialized, uri: str) -> None:
+    """Write a table into a new folder.
 
-    uri: str
-    # Set if every task can write to the folder itself. Arrow writes several times as fast as Spark.
-    folder: Path | None = None
-    tallies: dict[str, dict[str, int]] = field(default_factory=dict)
-    frames: dict[str, DataFrame] = field(default_factory=dict)
-
-    def write(self, name: str, frame: DataFrame, **tallies: Column) -> DataFrame:
-        """Write a table, and return it as it reads back."""
-        path, observation = f"{self.uri}/{name}", Observation()
-        named = [value.alias(key) for key, value in {"rows": F.count(F.lit(1)), **tallies}.items()]
-        with input_errors_unwrapped():
-            frame.observe(observation, *named).write.options(**_WRITE_OPTIONS).parquet(path)
-        self.tallies[name] = {key: value or 0 for key, value in observation.get.items()}
-        self.frames[name] = read_parquet(frame.sparkSession, path, frame.schema)
-        return self.frames[name]
-
-    def write_pairs(self, parts: list[DataFrame]) -> None:
-        """As `write`, by the quickest way."""
-        if self.folder is None:
-            self.write("pairs", union_of(parts))
-        else:
-            self.tallies["pairs"] = {"rows": write_parts(self.folder / "pairs", parts)}
-            self.frames["pairs"] = read_written(parts[0].sparkSession, self.folder / "pairs", parts[0].schema)
-
-    def write_vectors(self, name: str, parts: list[DataFrame]) -> None:
-        """Write packed vectors as lists, and count their weights and the empty ones."""
-        if self.folder is None:
-            terms = F.size("indices")
-            self.write(name, union_of(map(unpack_vectors, parts)), empty=F.count_if(terms == 0), weights=F.sum(terms))
-            return
-        folder, schema = self.folder / name, schema_of(rows=T.LongType(), empty=T.LongType(), weights=T.LongType())
-
-        def tallied(part: int, packed: DataFrame) -> DataFrame:
-            write = writing(folder, part, with_lists)
-            return map_tables(packed, lambda batches: map(_tallies, write(batches)), schema)
-
-        written = union_of(tallied(*part) for part in enumerate(parts))
-        self.tallies[name] = summed(written)
-        self.frames[name] = read_written(written.sparkSession, folder, with_types(parts[0], VECTOR))
-
-    def stored(self, name: str) -> Stored:
-        """A table that has been written."""
-        frame = self.frames[name]
-        return Stored(frame, self.tallies[name]["rows"], Folder.of(self.folder and self.folder / name, frame.schema))
-
-    def write_model(self, vocabulary: Vocabulary) -> None:
-        self.write("vocabulary", vocabulary.frame.coalesce(1 + vocabulary.terms // 4_000_000))
-        if vocabulary.pruned is not None:
-            self.write("pruned", vocabulary.pruned)
+    Arrow encodes Parquet several times as fast as Spark, which handles each number by itself. But only Spark has
+    the connectors and credentials of other file systems, so tasks write with Arrow just to a mounted one.
+    """
+    files = tasks_for(table.size, *_FILE_BYTES, cores_of(table.spark))
+    blocks = Blocks(table.frame.coalesce(files), table.schema)
+    if folder := _mounted(uri):
+        _write_with_arrow(blocks, folder, is_empty=not table.rows)
+    else:
+        blocks.to_rows().write.options(**_SPARK_OPTIONS).parquet(uri)
 
 
-def _tallies(packed: pa.Table) -> pa.Table:
-    sizes = pc.binary_length(packed["indices"]).to_numpy()
-    return pa.table({"rows": [len(sizes)], "empty": [int((sizes == 0).sum())], "weights": [int(sizes.sum()) // 4]})
+def require_shared(spark: SparkSession, uri: str) -> None:
+    """Find out now, and not after the search, if tasks cannot see a folder on the driver's disk."""
+    if (folder := _mounted(uri)) is None:
+        return
+
+    def look(_: Batches) -> list[pa.Table]:
+        _require_visible(folder)
+        return []
+
+    tasks = spark.range(0, cores := cores_of(spark), 1, cores)
+    map_tables(tasks, look, tasks.schema).collect()
 
 
-def model_facts(vocabulary: Vocabulary, analyzer: Analyzer) -> ModelFacts:
-    sizes = vocabulary.documents, vocabulary.mean_length, vocabulary.terms, vocabulary.term_bytes
-    return ModelFacts(*sizes, stop_words=list(analyzer.stop_words))
+def _mounted(uri: str) -> Path | None:
+    return Path(uri.removeprefix("file:")) if uri.startswith("file:") else None
 
 
-@dataclass(frozen=True)
-class StoredRun:
-    """A finished output or a saved model."""
+def _require_visible(folder: Path) -> None:
+    if not folder.is_dir():
+        raise InputError(NOT_SHARED)
 
-    spark: SparkSession
-    storage: Storage
-    path: str
-    manifest: Manifest
 
-    @classmethod
-    def open(cls, spark: SparkSession, location: str) -> "StoredRun":
-        storage, path = locate(location, spark)
-        manifest = Manifest.read(storage, path)
-        if manifest.kind == "words":
-            raise InputError("An output of `words` is not a model of documents. Name an output of `run`.")
-        return cls(spark, storage, path, manifest)
+def _write_with_arrow(blocks: Blocks, folder: Path, is_empty: bool) -> None:
+    # As in Spark's names, the random part keeps a reader from mixing the files of two runs.
+    schema, name = blocks.schema, f"{uuid.uuid4()}.snappy.parquet"
 
-    def table(self, name: str) -> DataFrame:
-        schema = SCHEMA if name == "vocabulary" else None
-        return read_parquet(self.spark, self.storage.uri(f"{self.path}/{name}"), schema)
+    def write(stream: Iterator[Block]) -> list[Block]:
+        partition = TaskContext.get().partitionId()  # type: ignore[union-attr]
+        row_groups = rebatch(tables_of(stream), _ROW_GROUP_BYTES)
+        _require_visible(folder)
+        _write_file(row_groups, schema, folder / f"part-{partition:05}-{name}")
+        return []
 
-    def vocabulary(self) -> Vocabulary:
-        facts, pruned = (self.manifest.model, self.table("pruned") if "pruned" in self.manifest.tables else None)
-        return Vocabulary(
-            self.table("vocabulary"), pruned, facts.terms, facts.term_bytes, facts.documents, facts.mean_length
-        )
+    folder.mkdir(parents=True, exist_ok=True)
+    if is_empty:
+        _write_file([arrow_schema(schema).empty_table()], schema, folder / f"part-00000-{name}")
+    blocks.map(write).collect()
+    for unfinished in folder.glob(".*"):
+        unfinished.unlink(missing_ok=True)
+
+
+def _write_file(row_groups: Iterable[pa.Table], schema: T.StructType, path: Path) -> None:
+    """Attempts of one task may overlap, so each writes a hidden file of its own and renames it when it is whole."""
+    tables = iter(row_groups)
+    if (first := next(tables, None)) is None:
+        return
+    # Trying a dictionary on values that seldom repeat is a good part of the time to write them.
+    varied = ("neighbor_id", "score") if "neighbor_id" in schema.names else ("id", "indices", "values", "index")
+    repeating = [name for name in schema.names if name not in varied]
+    hidden, stored = path.with_name(f".{path.name}.{uuid.uuid4().hex}"), arrow_schema(schema)
+    with pq.ParquetWriter(
+        hidden, stored, use_dictionary=repeating, write_statistics=["id", "score", "term"], store_schema=False
+    ) as writer:
+        writer.add_key_value_metadata({_SPARK_SCHEMA: schema.json()})
+        for table in chain([first], tables):
+            writer.write_table(table.select(schema.names).cast(stored))
+    hidden.replace(path)
+
+
+def open_run(spark: SparkSession | None, location: str) -> StoredRun:
+    """The output or saved model that a later run builds on."""
+    run = StoredRun.open(*locate(location, spark))
+    if run.manifest.kind == "words":
+        raise InputError("An output of `words` is not a model of documents. Name an output of `run`.")
+    return run
+
+
+def read_table(spark: SparkSession, run: StoredRun, name: str, schema: T.StructType | None = None) -> DataFrame:
+    assert isinstance(run.files, Storage)
+    reader = spark.read.schema(schema) if schema else spark.read
+    return load_paths(reader.format("parquet"), [run.files.uri(f"{run.path}/{name}")])
+
+
+def read_vocabulary(spark: SparkSession, run: StoredRun) -> Vocabulary:
+    """A stored model's vocabulary, read now."""
+    facts, pruned = run.manifest.model, None
+    if "pruned" in run.manifest.tables:
+        pruned = to_blocks(read_table(spark, run, "pruned", T.StructType([SCHEMA["term"]]))).materialize()
+    terms = to_blocks(read_table(spark, run, "vocabulary", SCHEMA)).materialize()
+    return Vocabulary(terms, pruned, facts.documents, facts.mean_length, tuple(facts.fingerprints))

@@ -12,9 +12,9 @@ import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
-from pyspark.sql.pandas.types import to_arrow_schema
 
 from tfidf_spark.columns import simplified
+from tfidf_spark.dataflow.frames import arrow_schema, column, pieces
 from tfidf_spark.reading.column_types import decoded, parts_of, stored, with_leaves
 from tfidf_spark.reading.file_tasks import Opened, map_files
 from tfidf_spark.reading.footers import FileGroup, damage_reported, groups_by_schema, open_arrow, open_orc
@@ -22,9 +22,9 @@ from tfidf_spark.reading.partitions import files_meeting, partition_types
 from tfidf_spark.reading.sources import InputFile, Source
 from tfidf_spark.reading.spark_formats import spark_errors_reported
 from tfidf_spark.reading.text_formats import PLACE
-from tfidf_spark.reading.used_columns import Used, column_names, used_columns
+from tfidf_spark.reading.used_columns import Used, used_columns
 from tfidf_spark.settings import Settings
-from tfidf_spark.stages.frames import column, pieces
+from tfidf_spark.stages.documents import column_names
 from tfidf_spark.storage import load_paths
 
 _BATCH_BYTES = 8 << 20
@@ -90,7 +90,7 @@ def _scan_with_arrow(
 ) -> DataFrame:
     own = T.StructType([field for field in schema if field.name not in keys])
     added = T.StructType([T.StructField(name, T.StringType()) for name in (*keys, PLACE)])
-    wanted, format = to_arrow_schema(own), source.format
+    wanted, format = arrow_schema(own), source.format
 
     def read(opened: Opened) -> Iterator[pa.Table]:
         for file, content in opened:

@@ -1,7 +1,6 @@
 """Any source as documents, with an account of all that was left out."""
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from pyspark.errors import AnalysisException, ParseException
@@ -9,6 +8,8 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from tfidf_spark.columns import missing_column
+from tfidf_spark.dataflow.blocks import in_order_of_id
+from tfidf_spark.dataflow.frames import column
 from tfidf_spark.errors import InputError, listed
 from tfidf_spark.reading.columnar import read_columnar
 from tfidf_spark.reading.file_names import COLUMNAR
@@ -18,7 +19,6 @@ from tfidf_spark.reading.spark_formats import on_every_core, read_with_spark
 from tfidf_spark.reading.text_formats import PLACE, parse_source, with_dotted_names_quoted
 from tfidf_spark.settings import OPTIONS, Settings
 from tfidf_spark.stages.documents import select_documents
-from tfidf_spark.stages.frames import column
 
 
 @dataclass
@@ -30,7 +30,6 @@ class Corpus:
     dropped: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
     has_generated_ids: bool = False
-    check_null_texts: Callable[[], None] = lambda: None
 
 
 def read_corpus(spark: SparkSession, source: Source, settings: Settings) -> Corpus:
@@ -53,7 +52,7 @@ def read_corpus(spark: SparkSession, source: Source, settings: Settings) -> Corp
 
 def corpus_of(frame: DataFrame, settings: Settings) -> Corpus:
     """The documents among a DataFrame's rows."""
-    return Corpus(select_documents(_filtered(frame, settings.where), settings))
+    return Corpus(in_order_of_id(select_documents(_filtered(frame, settings.where), settings)))
 
 
 def _from_text_format(spark: SparkSession, source: Source, settings: Settings) -> Corpus:

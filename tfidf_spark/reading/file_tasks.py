@@ -1,20 +1,25 @@
 """Files dealt out to tasks that read them in Python."""
 
+import heapq
 from collections.abc import Callable, Iterable
+from urllib.parse import quote, urlsplit
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
+from tfidf_spark.dataflow.frames import Batches, map_tables, pieces, union_of
+from tfidf_spark.dataflow.session import cores_of
 from tfidf_spark.errors import InputError, listed
 from tfidf_spark.reading.sources import InputFile, is_hidden_from_spark
-from tfidf_spark.reading.text_formats import _MOST_REMOTE_BYTES, _shares, _without_authority
-from tfidf_spark.stages.frames import Batches, cores_of, map_tables, union_of
 from tfidf_spark.storage import LocalStorage, Storage, load_paths
 
 Opened = Iterable[tuple[InputFile, bytes | None]]
 """Files, each with its content, or with None if it is on the task's own disk."""
 FileWork = Callable[[Opened], Iterable[pa.Table]]
+
+_FILE_COST, _TASK_BYTES = 16 << 10, 128 << 20
+_MOST_REMOTE_BYTES = 2**31 - 1
 
 
 def map_files(
@@ -50,3 +55,20 @@ def _map_fetched(spark: SparkSession, files: list[InputFile], work: FileWork, sc
 
     contents = load_paths(spark.read.format("binaryFile"), paths, "path", "content")
     return map_tables(contents, on_contents, schema)
+
+
+def _without_authority(path: str) -> str:
+    return urlsplit(quote(path, safe=":/")).path
+
+
+def _shares(files: list[InputFile], cores: int) -> list[list[InputFile]]:
+    """Deal files out to tasks: the largest first, each to the task with the least so far."""
+    total = sum(file.size + _FILE_COST for file in files)
+    count = max(1, min(len(files), max(pieces(total, _TASK_BYTES), min(cores, pieces(total, 4 << 20)))))
+    shares: list[list[InputFile]] = [[] for _ in range(count)]
+    loads = [(0, number) for number in range(count)]
+    for file in sorted(files, key=lambda file: -file.size):
+        load, number = loads[0]
+        shares[number].append(file)
+        heapq.heapreplace(loads, (load + file.size + _FILE_COST, number))
+    return shares

@@ -16,11 +16,11 @@ import pyarrow.parquet as pq
 from pyspark.sql import SparkSession
 from pyspark.sql import types as T
 
+from tfidf_spark.dataflow.frames import schema_of
 from tfidf_spark.errors import InputError, input_errors_unwrapped, shortened
 from tfidf_spark.reading.column_types import UUID, Unreadable, parts_of, spark_type
 from tfidf_spark.reading.file_tasks import Opened, map_files
 from tfidf_spark.reading.sources import InputFile, Source
-from tfidf_spark.stages.frames import schema_of
 from tfidf_spark.storage import LocalStorage
 
 MOST_ON_DRIVER = 5000

@@ -7,10 +7,12 @@ from contextlib import contextmanager
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from tfidf_spark.dataflow.blocks import in_order_of_id
+from tfidf_spark.dataflow.frames import pieces
+from tfidf_spark.dataflow.session import cores_of
 from tfidf_spark.errors import InputError
 from tfidf_spark.reading.sources import Source
 from tfidf_spark.settings import Settings
-from tfidf_spark.stages.frames import cores_of, pieces
 from tfidf_spark.storage import without_secrets
 
 _WORTH_SPREADING = 32 << 20
@@ -56,4 +58,4 @@ def on_every_core(documents: DataFrame, source: Source) -> DataFrame:
     if len(source.files) >= cores or size < _WORTH_SPREADING:
         return documents
     tasks = documents.select(F.spark_partition_id()).distinct().count()
-    return documents if tasks >= cores else documents.repartition(max(cores, pieces(size, 64 << 20)))
+    return documents if tasks >= cores else in_order_of_id(documents.repartition(max(cores, pieces(size, 64 << 20))))

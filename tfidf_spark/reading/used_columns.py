@@ -9,6 +9,7 @@ from tfidf_spark.columns import find_name, missing_column, names_in
 from tfidf_spark.errors import InputError, listed
 from tfidf_spark.reading.column_types import NULL, Unreadable, category, parts_of
 from tfidf_spark.settings import Settings
+from tfidf_spark.stages.documents import column_names
 
 Path = tuple[str, ...]
 
@@ -54,19 +55,6 @@ def used_columns(schemas: dict[str, T.StructType], settings: Settings, allows_mi
     if not allows_missing:
         _require_in_each_file(parts, schemas)
     return list(used.values())
-
-
-def column_names(schema: T.StructType) -> list[str]:
-    """The names that an option can give, nested ones too."""
-    return [
-        name
-        for field in schema
-        for name in (
-            [f"{field.name}.{inner}" for inner in column_names(field.dataType)]
-            if isinstance(field.dataType, T.StructType)
-            else [field.name]
-        )
-    ]
 
 
 def _path(wanted: str, schemas: dict[str, T.StructType]) -> Path:

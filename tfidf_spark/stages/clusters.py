@@ -1,68 +1,65 @@
 """Duplicate clusters: the connected components of all pairs that reach the threshold."""
 
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
+from tfidf_spark.dataflow.blocks import Block, Materialized
+from tfidf_spark.dataflow.frames import Batches, map_tables, schema_of, types_of
+from tfidf_spark.dataflow.lookup import rows_among
+from tfidf_spark.dataflow.session import materialize
+from tfidf_spark.dataflow.shuffle import tables_of
 from tfidf_spark.kernels.arrays import rebatch
 from tfidf_spark.kernels.components import stars
 from tfidf_spark.kernels.search.neighbors import Search, reaching
+from tfidf_spark.search.tasks import Finder, run_search
 from tfidf_spark.settings import Settings
-from tfidf_spark.stages.frames import Batches, cores_of, keep, map_tables
-from tfidf_spark.stages.packing import Packed
-from tfidf_spark.stages.stored import Stored, parted_vectors
-from tfidf_spark.stages.tasks import Task, run_search
 
 _BYTES_PER_LINK = 512
 
 
-def links(queries: Packed, index: Packed, settings: Settings) -> DataFrame:
-    """id, neighbor_id: few links that connect the same documents as all the queries' pairs do.
+def links(queries: Materialized, index: Materialized, settings: Settings) -> DataFrame:
+    """id, neighbor_id: few links that connect what these pairs do, provided that each is searched from both ends.
 
-    Two of each set of twins are enough. Whatever reaches one of the others reaches those two as well, and
-    each twin finds its own way to them as a query. Where not every document is a query, none is left out.
+    The first two of each set of twins are enough, which keeps copies linear. If a misses b, it finds an earlier twin
+    of b, and b finds a or an earlier twin of a. Those two are a pair as well, so by induction a and b are connected.
     """
-    search, capacity = Search(settings.measure, settings.threshold), settings.task_memory // 8 // 64
-    twins = 2 if queries is index else 2**30
+    search, capacity = Search(settings.measure, settings.threshold), settings.task_memory // _BYTES_PER_LINK
 
-    def linked(held: pa.Table, blocks: Iterable[pa.Table]) -> list[pa.Table]:
-        return stars(reaching(search, held, blocks, capacity, twins), capacity // 2)
+    def linked(held: pa.Table, segments: Iterable[pa.Table]) -> list[pa.Table]:
+        return stars(reaching(search, held, segments, capacity, max_duplicates=2), capacity // 2)
 
-    return run_search(queries, index, Task(linked, {}, 400), settings.task_memory)
+    return run_search(queries, index, Finder(linked, {}, 400), settings.task_memory).to_rows()
 
 
-def links_beside(pairs: Stored, everyone: Packed, scratch: Path | None, settings: Settings) -> DataFrame:
-    """The same, from the published pairs. Those lack a pair only if the lists of both its documents are full."""
-    memory, spark, ends = settings.task_memory, pairs.frame.sparkSession, pairs.frame.select("id", "neighbor_id")
-    if settings.unique_pairs:  # These have lost their ranks, but a full list still leaves k pairs.
-        degrees = ends.select(F.explode(F.array("id", "neighbor_id")).alias("id")).groupBy("id").count()
-        full = degrees.where(F.col("count") >= settings.last_rank)
-    else:
-        full = pairs.frame.where(F.col("rank") == settings.last_rank)
-    crowded, _ = parted_vectors(everyone, Stored.of(full.select("id"), scratch), scratch, memory)
+def links_from_pairs(pairs: Materialized, everyone: Materialized, settings: Settings) -> DataFrame:
+    """The same for one corpus, given its ranked pairs. Those lack a pair only if both its documents' lists are full."""
+    memory, is_last = settings.task_memory, pc.field("rank") == settings.last_rank
 
-    listed = pairs.folder.select(*ends.columns).frame(spark, cores_of(spark), ends.schema) if pairs.folder else ends
+    def reduced(blocks: Iterator[Block]) -> Iterator[Block]:
+        for table in rebatch(tables_of(blocks), memory // 8, _BYTES_PER_LINK // 8):
+            yield from map(Block, stars([table], len(table)))
 
-    def reduced(batches: Batches) -> Iterator[pa.Table]:
-        for table in rebatch(batches, memory // 8, _BYTES_PER_LINK // 8):
-            yield from stars([table], len(table))
-
-    return map_tables(listed, reduced, ends.schema).union(links(crowded, crowded, settings))
+    ids, ends = (schema_of(**types_of(pairs.schema, *names)) for names in (["id"], ["id", "neighbor_id"]))
+    full_lists = pairs.map_tables(lambda table: table.filter(is_last).select(["id"]), ids).materialize()
+    crowded = rows_among(everyone, full_lists, "id", memory).materialize()
+    return pairs.map(reduced, ends).to_rows().union(links(crowded, crowded, settings))
 
 
 def clusters_of(ids: DataFrame, found: DataFrame, task_memory: int) -> DataFrame:
     """id, cluster_id, size for every id, given the links between them."""
-    labels = _labels(keep(found.where(F.col("id") != F.col("neighbor_id"))), task_memory // _BYTES_PER_LINK, 0)
-    members = ids.select("id").join(labels, "id", "left").select("id", F.coalesce("label", "id").alias("label"))
+    labels = _labels(materialize(found.where(F.col("id") != F.col("neighbor_id"))), task_memory // _BYTES_PER_LINK, 0)
     cluster = Window.partitionBy("label")
-    return members.select("id", F.min("id").over(cluster).alias("cluster_id"), F.count("*").over(cluster).alias("size"))
+    sized = labels.select("id", F.min("id").over(cluster).alias("least"), F.count("*").over(cluster).alias("size"))
+    cluster_id, size = F.coalesce("least", "id"), F.coalesce("size", F.lit(1))
+    return ids.join(materialize(sized), "id", "left").select("id", cluster_id.alias("cluster_id"), size.alias("size"))
 
 
 def _labels(edges: DataFrame, most_links: int, depth: int) -> DataFrame:
-    """id, label: one member's id for each component, by randomised contraction.
+    """id, label: the id of one member for each component, by randomised contraction.
 
     Each id moves to whichever of itself and its neighbours hashes lowest. In expectation that merges a fixed
     share of the ids, whatever the graph's shape, so a chain of n takes O(log n) rounds. What is left fits one task.
@@ -77,9 +74,9 @@ def _labels(edges: DataFrame, most_links: int, depth: int) -> DataFrame:
     own, other = (
         F.struct(F.xxhash64(name, F.lit(depth)).alias("hash"), F.col(name).alias("to")) for name in edges.columns
     )
-    moves = keep(both_ways.groupBy("id").agg(F.min(F.least(own, other))["to"].alias("to")))
+    moves = materialize(both_ways.groupBy("id").agg(F.min(F.least(own, other))["to"].alias("to")))
     moved = edges.join(moves, "id", "inner").join(moves.toDF("neighbor_id", "other_to"), "neighbor_id", "inner")
     ends = F.least("to", "other_to").alias("id"), F.greatest("to", "other_to").alias("neighbor_id")
-    contracted = keep(moved.where(F.col("to") != F.col("other_to")).select(*ends).distinct())
+    contracted = materialize(moved.where(F.col("to") != F.col("other_to")).select(*ends).distinct())
     later = _labels(contracted, most_links, depth + 1).toDF("to", "label")
-    return keep(moves.join(later, "to", "left").select("id", F.coalesce("label", "to").alias("label")))
+    return materialize(moves.join(later, "to", "left").select("id", F.coalesce("label", "to").alias("label")))

@@ -1,106 +1,89 @@
-"""Term counts for each document, packed so that Spark handles a row per document and not per token.
+"""Each document's term counts.
 
-Documents are counted in batches. A batch has its own small dictionary of terms, and its documents' counts
-refer to slots in that dictionary. One kept table holds both kinds of row.
+A block of counts is complete in itself: its `terms` refer to a dictionary of its own. So tokens never enter the JVM.
 """
 
-import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from tfidf_spark.kernels.arrays import Matrix, pack, to_lists, unpack
+from tfidf_spark.dataflow.blocks import Block, Materialized, to_blocks
+from tfidf_spark.dataflow.frames import Batches, schema_of, types_of
+from tfidf_spark.kernels.arrays import Matrix, as_array, from_lists, matrix_of, per_entry, to_lists
 from tfidf_spark.kernels.text.analyzer import Analyzer
-from tfidf_spark.stages.documents import text_batches, valid_texts
-from tfidf_spark.stages.frames import Batches, keep, map_tables, schema_of, totals, types_of
-
-_TALLIES = ("documents", "null_texts", "without_terms", "tokens", "entries", "dictionary_rows")
-_ENTRY = schema_of(term=T.StringType(), df=T.LongType(), cf=T.LongType())
+from tfidf_spark.stages.texts import text_batches, valid_texts
 
 
 @dataclass(frozen=True)
 class Counts:
-    """The packed counts of a corpus, and its size."""
+    """The counts of a corpus, and its size."""
 
-    packed: DataFrame
-    documents: int
-    null_texts: int
-    without_terms: int  # Null texts included.
-    tokens: int
-    entries: int  # Distinct terms, summed over documents.
-    dictionary_rows: int
+    blocks: Materialized  # The schema has `id` and perhaps `kept`. Read the rest with `counts_in` and `terms_in`.
+    null_texts: int = 0
+    without_terms: int = 0  # Null texts are included.
+    tokens: int = 0
+    dictionary_bytes: int = 0
 
-    @property
-    def rows(self) -> DataFrame:
-        """batch, id, kept (if any), slots, counts: one row for each document."""
-        return self.packed.where(F.col("id").isNotNull()).drop("dictionary", "tallies")
+    @classmethod
+    def of(cls, blocks: Materialized) -> "Counts":
+        return cls(blocks, **blocks.tallies)
 
     @property
-    def dictionaries(self) -> DataFrame:
-        """batch, slot, term, df, cf: one row for each distinct term of a batch."""
-        entries = self.packed.select("batch", F.posexplode("dictionary").alias("slot", "entry"))
-        return entries.select("batch", "slot", "entry.*")
+    def documents(self) -> int:
+        return self.blocks.rows
 
     def plain(self) -> DataFrame:
-        """id, term, count: the same counts, unpacked."""
+        """The same counts with a row for each term of each document: id, term, count."""
 
-        def unpacked(batches: Batches) -> Iterator[pa.Table]:
-            for batch in batches:
-                offsets, slots = unpack(batch["slots"], np.int32)
-                rows = pa.table(batch).select(["batch", "id"]).take(np.repeat(np.arange(len(batch)), np.diff(offsets)))
-                counts = unpack(batch["counts"], np.uint32)[1].astype(np.int64)
-                yield rows.append_column("slot", [slots]).append_column("count", [counts])
+        def entries(table: pa.Table) -> pa.Table:
+            counts = counts_in(table)
+            ids = table["id"].take(per_entry(np.arange(len(table)), counts.indptr))
+            return pa.table({"id": ids, "term": terms_in(table).take(counts.indices), "count": counts.data.astype(int)})
 
-        schema = schema_of(**types_of(self.packed, "batch", "id"), slot=T.IntegerType(), count=T.LongType())
-        entries = map_tables(self.rows, unpacked, schema)
-        return entries.join(self.dictionaries, ["batch", "slot"], "inner").select("id", "term", "count")
+        schema = schema_of(**types_of(self.blocks.schema, "id"), term=T.StringType(), count=T.LongType())
+        return self.blocks.map_tables(entries, schema).to_rows()
 
 
 def count_terms(documents: DataFrame, analyzer: Analyzer, task_memory: int) -> Counts:
-    """Count each document's terms."""
+    """Count each document's terms. This is the one time that the documents are evaluated.
 
-    def counted(batches: Batches) -> Iterator[tuple[pa.Table, Matrix, pa.Array]]:
+    Their partitions must give the same rows in the same order if Spark runs a task again, as files do.
+    """
+
+    def counted(batches: Batches) -> Iterator[Block]:
         for table in text_batches(batches, analyzer, task_memory):
-            yield table, *analyzer.count(valid_texts(table))
+            yield counts_block(
+                table.drop_columns("text"), *analyzer.count(valid_texts(table)), table["text"].null_count
+            )
 
-    return pack_counts(documents, counted)
-
-
-def pack_counts(source: DataFrame, counted: Callable[[Batches], Iterator[tuple[pa.Table, Matrix, pa.Array]]]) -> Counts:
-    """Keep what a counter gives for each batch: the rows (id, perhaps text and kept), counts and terms."""
-
-    def packed(batches: Batches) -> Iterator[pa.Table]:
-        for rows, counts, terms in counted(batches):
-            yield _packed_batch(rows, counts, terms)
-
-    schema = schema_of(
-        batch=T.LongType(),
-        **types_of(source, "id", "kept"),
-        slots=T.BinaryType(),
-        counts=T.BinaryType(),
-        dictionary=T.ArrayType(_ENTRY),
-        tallies=T.ArrayType(T.LongType()),
-    )
-    kept = keep(map_tables(source, packed, schema))
-    return Counts(kept, **totals(kept, **{name: F.sum(F.col("tallies")[i]) for i, name in enumerate(_TALLIES)}))
+    schema = schema_of(**types_of(documents.schema, "id", "kept"))
+    return Counts.of(to_blocks(documents, counted, schema).materialize())
 
 
-def _packed_batch(rows: pa.Table, counts: Matrix, terms: pa.Array) -> pa.Table:
-    slots = counts.indices.astype(np.intp)
-    df = np.bincount(slots, minlength=len(terms))
-    cf = np.bincount(slots, counts.data, len(terms)).astype(np.int64)
-    nulls = rows["text"].null_count if "text" in rows.column_names else 0
-    tallies = [len(rows), nulls, int((np.diff(counts.indptr) == 0).sum()), int(cf.sum()), counts.nnz, len(terms)]
-    documents = {name: rows[name] for name in ("id", "kept") if name in rows.column_names}
-    documents["slots"] = pack(counts.indptr, counts.indices.astype(np.int32, copy=False))
-    documents["counts"] = pack(counts.indptr, pa.array(counts.data).cast(pa.uint32()).to_numpy())
-    entries = pa.StructArray.from_arrays([terms, df, cf], _ENTRY.names)
-    summary = pa.table({"dictionary": to_lists(np.array([0, len(terms)]), entries), "tallies": [tallies]})
-    # The summary row has no id, whatever the source's schema says of nulls.
-    table = pa.concat_tables([pa.table(documents), summary], promote_options="default")
-    return table.add_column(0, "batch", [np.full(len(table), secrets.randbits(63))])
+def counts_block(documents: pa.Table, counts: Matrix, terms: pa.Array, null_texts: int = 0) -> Block:
+    """Documents with their counts, given as a matrix with a column for each of these terms."""
+    coded = pa.DictionaryArray.from_arrays(counts.indices.astype(np.int32, copy=False), terms, safe=False)
+    table = documents.append_column("terms", to_lists(counts.indptr, coded))
+    table = table.append_column("counts", to_lists(counts.indptr, pa.array(counts.data).cast(pa.uint32())))
+    tallies = {
+        "null_texts": null_texts,
+        "without_terms": int((np.diff(counts.indptr) == 0).sum()),
+        "tokens": int(counts.data.sum(dtype=np.int64)),
+        "dictionary_bytes": terms.nbytes + 16 * len(terms),  # Each term will get its df and its cf.
+    }
+    return Block(table, tallies=tallies)
+
+
+def terms_in(block: pa.Table) -> pa.Array:
+    """The distinct terms of a block of counts."""
+    return as_array(block["terms"]).values.dictionary
+
+
+def counts_in(block: pa.Table) -> Matrix:
+    """A block's counts, with a row for each document and a column for each of its terms."""
+    offsets, counts = from_lists(block["counts"])
+    return matrix_of(offsets, as_array(block["terms"]).flatten().indices.to_numpy(), counts, len(terms_in(block)))

@@ -1,18 +1,14 @@
 """Any DataFrame as documents: `id`, `text`, and a struct `kept` if columns are carried along."""
 
-from collections.abc import Iterator
-
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from tfidf_spark.columns import find_name, missing_column
+from tfidf_spark.dataflow.frames import column
 from tfidf_spark.errors import MARKER, InputError, listed
 from tfidf_spark.settings import Settings
-from tfidf_spark.stages.frames import column
 from tfidf_spark.stages.texts import prepare_texts
-from tfidf_spark.stages.texts import text_batches as text_batches
-from tfidf_spark.stages.texts import valid_texts as valid_texts
 
 _RESERVED = ("id", "indices", "values", "rank", "score", "shared_terms", "neighbor_id")
 _NESTED = (T.ArrayType, T.MapType, T.StructType, T.UserDefinedType)
@@ -87,7 +83,7 @@ def find_column(frame: DataFrame, wanted: str, option: str) -> tuple[str, Column
     names: list[str] = []
     for part in path:
         if not isinstance(kind, T.StructType) or (name := find_name(part, kind.names)) is None:
-            raise missing_column(wanted, option, _paths(frame.schema))
+            raise missing_column(wanted, option, column_names(frame.schema))
         names.append(name)
         kind = kind[name].dataType
     values = column(names[0])
@@ -96,12 +92,15 @@ def find_column(frame: DataFrame, wanted: str, option: str) -> tuple[str, Column
     return "_".join(names).strip().replace(".", "_"), values, kind
 
 
-def _paths(schema: T.StructType) -> Iterator[str]:
+def column_names(schema: T.StructType) -> list[str]:
+    """The names that an option can give, nested ones too."""
+    names = []
     for field in schema:
-        if isinstance(field.dataType, T.StructType):
-            yield from (f"{field.name}.{inner}" for inner in _paths(field.dataType))
-        else:
-            yield field.name
+        kind = field.dataType
+        names += (
+            [f"{field.name}.{name}" for name in column_names(kind)] if isinstance(kind, T.StructType) else [field.name]
+        )
+    return names
 
 
 def _kept(frame: DataFrame, settings: Settings) -> Column:
@@ -111,13 +110,3 @@ def _kept(frame: DataFrame, settings: Settings) -> Column:
     if clashes := [name for name in names if name in taken or names.count(name) > 1]:
         raise InputError(f"The output has its own column {listed(clashes)}. Rename yours to keep it.")
     return F.struct(*(values.alias(name) for name, values, _ in found))
-
-
-def require_distinct_ids(documents: DataFrame) -> None:
-    """Stop at ids that stand more than once."""
-    repeated = documents.groupBy("id").count().where(F.col("count") > 1).orderBy("id").limit(5).collect()
-    if repeated:
-        raise InputError(
-            f"Ids must be unique, and these are repeated: {listed(row['id'] for row in repeated)}. "
-            "Remove the repeats, or name another --id-column."
-        )

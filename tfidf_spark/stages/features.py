@@ -4,7 +4,7 @@ from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
-from tfidf_spark.stages.frames import schema_of
+from tfidf_spark.dataflow.frames import schema_of
 
 _SPARSE = 0
 

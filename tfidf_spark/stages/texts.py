@@ -10,13 +10,13 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from tfidf_spark.dataflow.frames import Batches, map_tables, schema_of, types_of
 from tfidf_spark.errors import InputError, listed
-from tfidf_spark.kernels.arrays import Array, offsets_of, positions_in_rows, rebatch, runs_within, whole
+from tfidf_spark.kernels.arrays import Array, as_array, offsets_of, positions_in_rows, rebatch, runs_within
 from tfidf_spark.kernels.text.analyzer import Analyzer
 from tfidf_spark.kernels.text.markup import visible_text
 from tfidf_spark.kernels.text.tokens import flattened
 from tfidf_spark.settings import Settings
-from tfidf_spark.stages.frames import Batches, map_tables, schema_of, types_of
 
 MOST_TEXT_BYTES = 128 << 20
 """The limit for one document, shared among the n-gram sizes."""
@@ -36,7 +36,7 @@ def prepare_texts(documents: DataFrame, settings: Settings) -> DataFrame:
 
     if settings.split:
         documents = documents.withColumn("id", F.col("id").cast("string"))
-    types = types_of(documents, "id", "text", "kept") | {"text": T.StringType()}
+    types = types_of(documents.schema, "id", "text", "kept") | {"text": T.StringType()}
     return map_tables(documents, prepared, schema_of(**types))
 
 
@@ -96,7 +96,7 @@ def _term_bytes(lists: pa.ChunkedArray) -> Array:
 
 def valid_texts(table: pa.Table) -> pa.Array:
     """The texts, or lists of them, of some documents. Spark passes on bytes that are not UTF-8, so they stop here."""
-    texts = whole(table["text"])
+    texts = as_array(table["text"])
     try:
         texts.validate(full=True)
     except pa.ArrowInvalid:

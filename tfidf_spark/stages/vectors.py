@@ -1,61 +1,107 @@
-"""Join idf back to the counts, and weigh them."""
+"""Vectors: idf joined back to the counts, or rows that were computed before."""
 
 from collections.abc import Iterator
+from dataclasses import astuple
+from itertools import combinations
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame, SparkSession
+import pyarrow.compute as pc
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from tfidf_spark.kernels.arrays import by_key, matrix_of, pack, unpack
-from tfidf_spark.kernels.weights import Weighting, weigh
+from tfidf_spark.dataflow.blocks import BLOCK_BYTES, Block, Blocks, Materialized, in_order_of_id, to_blocks
+from tfidf_spark.dataflow.frames import Batches, column, schema_of, types_of
+from tfidf_spark.dataflow.lookup import join_back
+from tfidf_spark.errors import InputError, listed
+from tfidf_spark.kernels.arrays import Array, from_lists, offsets_of, rebatch, to_lists
+from tfidf_spark.kernels.weights import weigh
 from tfidf_spark.settings import Settings
-from tfidf_spark.stages.counts import Counts
-from tfidf_spark.stages.frames import Batches, cores_of, map_tables, schema_of, tasks_for, types_of
-from tfidf_spark.stages.packing import PACKED_VECTOR
+from tfidf_spark.stages.counts import Counts, counts_in, terms_in
 from tfidf_spark.stages.vocabulary import Vocabulary
 
-_ENTRIES_PER_FILE = (1 << 20, 12 << 20)  # The least worth a task, and the most: some 10 to 120 MB of Parquet.
+VECTOR: dict[str, T.DataType] = {"indices": T.ArrayType(T.IntegerType()), "values": T.ArrayType(T.DoubleType())}
+
+_WEIGHT_RANGE = (1e-50, 1e50)  # Squares and their sums stay far from a float's limits.
+_MODEL = "tfidf_spark.model"
+"""The key, in the metadata of the column `indices`, that says which model gave the indices their meaning."""
 
 
-def weigh_counts(counts: Counts, vocabulary: Vocabulary, settings: Settings) -> DataFrame:
-    """id, the packed indices and values, and the kept columns."""
-    idf = vocabulary.for_join(settings.task_memory, "term", "index", "idf")
-    slots = counts.dictionaries.join(idf, "term", "left").select("batch", "slot", "index", "idf")
-    batches = counts.rows.unionByName(slots, allowMissingColumns=True)
-    files = vector_files(counts.entries, counts.documents, batches.sparkSession)
-    together = batches.repartition(files, "batch").sortWithinPartitions("batch")
-
+def weigh_counts(counts: Counts, vocabulary: Vocabulary, settings: Settings) -> Blocks:
+    """id, indices, values and the carried columns."""
     weighting, mean_length = settings.formulas, vocabulary.mean_length
 
-    def weighed(stream: Batches) -> Iterator[pa.Table]:
-        for batch in by_key(stream, "batch"):
-            yield _weighed(pa.Table.from_batches(batch), weighting, mean_length)
+    def weighed(block: Block, known: pa.Table) -> Block:
+        indices, idf = known["index"].fill_null(-1).to_numpy(), known["idf"].fill_null(0).to_numpy()
+        vectors = weigh(weighting, counts_in(block.table), indices, idf, mean_length)
+        carried = block.table["kept"].flatten() if "kept" in block.table.column_names else []
+        columns = [block.table["id"], *_lists(vectors.indptr, vectors.indices, vectors.data), *carried]
+        return _tallied(pa.table(columns, schema.names))
 
-    struct = types_of(together, "kept").get("kept")
-    kept = {field.name: field.dataType for field in struct} if isinstance(struct, T.StructType) else {}
-    schema = schema_of(**types_of(together, "id"), **PACKED_VECTOR, **kept)
-    return map_tables(together, weighed, schema)
+    kept = types_of(counts.blocks.schema, "kept").get("kept", T.StructType())
+    assert isinstance(kept, T.StructType)
+    schema = schema_of(**types_of(counts.blocks.schema, "id"), **VECTOR, **types_of(kept, *kept.names))
+    schema["indices"].metadata = {_MODEL: _identity(vocabulary, settings)}
+    return join_back(counts.blocks, terms_in, vocabulary.blocks, "term", weighed, schema, settings.task_memory)
 
 
-def vector_files(entries: int, documents: int, spark: SparkSession) -> int:
-    """How many partitions, and so files, such vectors are best cut into."""
-    return tasks_for(entries + 4 * documents, *_ENTRIES_PER_FILE, 3 * cores_of(spark))
+def vector_blocks(vectors: DataFrame) -> Materialized:
+    """Rows of id, indices, values and any other columns, evaluated once and checked."""
+
+    def checked(batches: Batches) -> Iterator[Block]:
+        for table in rebatch(batches, BLOCK_BYTES):
+            indices, values = _lists(*_checked(table))
+            yield _tallied(table.set_column(1, "indices", indices).set_column(2, "values", values))
+
+    lists = [F.col(name).cast(kind).alias(name) for name, kind in VECTOR.items()]
+    typed = vectors.select("id", *lists, *map(column, carried_columns(vectors.schema)))
+    return to_blocks(in_order_of_id(typed), checked).materialize()
 
 
-def _weighed(table: pa.Table, weighting: Weighting, mean_length: float) -> pa.Table:
-    documents = table.filter(table["id"].is_valid())
-    dictionary = table.select(["slot", "index", "idf"]).filter(table["slot"].is_valid()).sort_by("slot")
-    offsets, slots = unpack(documents["slots"], np.int32)
-    if slots.max(initial=-1) + 1 != len(dictionary):
-        raise RuntimeError("A batch of counts and its dictionary come from different attempts. Run the job again.")
-    counts = matrix_of(offsets, slots, unpack(documents["counts"], np.uint32)[1], len(dictionary))
-    indices, idf = dictionary["index"].fill_null(-1).to_numpy(), dictionary["idf"].fill_null(0).to_numpy()
-    vectors = weigh(weighting, counts, indices, idf, mean_length)
-    ends, terms = vectors.indptr, vectors.indices.astype(np.int32, copy=False)
-    columns = {"id": documents["id"], "indices": pack(ends, terms), "values": pack(ends, vectors.data)}
-    if "kept" in table.column_names:
-        columns |= {
-            field.name: values for field, values in zip(table["kept"].type, documents["kept"].flatten(), strict=True)
-        }
-    return pa.table(columns)
+def carried_columns(vectors: T.StructType) -> list[str]:
+    return [name for name in vectors.names if name not in ("id", *VECTOR)]
+
+
+def require_one_model(*tables: T.StructType, model: tuple[Vocabulary, Settings] | None = None) -> None:
+    """Refuse vectors whose indices mean different terms. A model still fits the vectors that it gave before it grew."""
+    known = [field.metadata.get(_MODEL, []) for schema in tables for field in schema if field.name == "indices"]
+    known += [_identity(*model)] if model else []
+    if any(len(set(parts)) > 1 for pair in combinations(known, 2) for parts in zip(*pair, strict=False)):
+        raise InputError(
+            "The vectors come from different models, so their indices mean different terms. Transform all documents "
+            "with one model, and pass that one; `with_terms_of` adds new terms to it."
+        )
+
+
+def _identity(vocabulary: Vocabulary, settings: Settings) -> list[str]:
+    weighting = " ".join(map(str, astuple(settings.formulas)))
+    return [f"{vocabulary.documents} {vocabulary.mean_length} {weighting}", *vocabulary.fingerprints]
+
+
+def _lists(offsets: Array, terms: Array, weights: Array) -> tuple[pa.Array, pa.Array]:
+    return to_lists(offsets, terms.astype(np.int32, copy=False)), to_lists(offsets, weights)
+
+
+def _tallied(vectors: pa.Table) -> Block:
+    lengths = pc.list_value_length(vectors["indices"]).to_numpy()
+    return Block(vectors, tallies={"weights": int(lengths.sum()), "empty": int((lengths == 0).sum())})
+
+
+def _checked(table: pa.Table) -> tuple[Array, Array, Array]:
+    """Vectors without stored zeros. The kernels rely on all that is checked here."""
+    (offsets, terms), (ends, weights) = from_lists(table["indices"]), from_lists(table["values"])
+    is_bad = (offsets != ends)[1:] | table["id"].is_null().to_numpy()
+    if not is_bad.any():
+        ascends = np.append(True, terms[1:] > terms[:-1])[: len(terms)]
+        ascends[offsets[:-1][np.diff(offsets) > 0]] = True
+        in_range = ((weights >= _WEIGHT_RANGE[0]) & (weights <= _WEIGHT_RANGE[1])) | (weights == 0)
+        is_bad[np.searchsorted(offsets, np.flatnonzero(~(ascends & in_range & (terms >= 0))), "right") - 1] = True
+    if is_bad.any():
+        raise InputError(
+            f"The vector of {listed([table['id'][int(is_bad.argmax())].as_py()])} is malformed. It needs an id, "
+            "ascending indices from 0, and as many values, each 0 or from 1e-50 to 1e50."
+        )
+    if weights.all():
+        return offsets, terms, weights
+    return offsets_of(weights > 0)[offsets], terms[weights > 0], weights[weights > 0]

@@ -1,4 +1,4 @@
-"""df by term, pruning, numbering and idf."""
+"""The vocabulary: terms pruned, numbered by df and then by spelling, and given their idf."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -7,52 +7,47 @@ from fractions import Fraction
 from itertools import accumulate
 
 import numpy as np
-import pyarrow as pa
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
+import pyarrow.compute as pc
 from pyspark.sql import types as T
 
+from tfidf_spark.dataflow.blocks import Block, Blocks, Materialized, union_of_blocks
+from tfidf_spark.dataflow.frames import schema_of, tasks_for
+from tfidf_spark.dataflow.lookup import rows_among
+from tfidf_spark.dataflow.session import cores_of
+from tfidf_spark.dataflow.shuffle import in_buckets, map_buckets, shuffled, tables_of
 from tfidf_spark.errors import InputError
-from tfidf_spark.kernels.arrays import Array
+from tfidf_spark.kernels.arrays import Array, concatenated, rebatch
+from tfidf_spark.kernels.hashing import hashes_of
 from tfidf_spark.kernels.weights import idf_of, idf_of_unseen
 from tfidf_spark.settings import Settings
 from tfidf_spark.stages.counts import Counts
-from tfidf_spark.stages.frames import Batches, keep, map_tables, pieces, schema_of, totals, types_of, union_of
+from tfidf_spark.stages.frequencies import LEAST_TASK_BYTES
 
 SCHEMA = schema_of(index=T.IntegerType(), term=T.StringType(), df=T.LongType(), cf=T.LongType(), idf=T.DoubleType())
 
-_BYTES_PER_TERM = 64  # In Spark's hash table, besides the term's own.
-_PARTITION_SHIFT = 33  # monotonically_increasing_id has the partition above this bit, and the row below.
+Idf = Callable[[Array, Array], Array]
+
+_ORDER = [("df", "descending"), ("term", "ascending")]
+_SAMPLES_PER_RANGE = 200
 
 
 @dataclass(frozen=True)
 class Vocabulary:
     """A model's terms, and the statistics of the corpus that it was fitted on."""
 
-    frame: DataFrame  # index, term, df, cf, idf
-    pruned: DataFrame | None  # term
-    terms: int
-    term_bytes: int
+    blocks: Materialized  # These have the columns of SCHEMA.
+    pruned: Materialized | None  # These have only `term`.
     documents: int
     mean_length: float
+    fingerprints: tuple[str, ...]  # There is one for the fitted terms, and one for each batch appended since.
 
-    def is_small(self, task_memory: int) -> bool:
-        """Whether every task can have a copy."""
-        return self.term_bytes + _BYTES_PER_TERM * self.terms <= task_memory // 16
-
-    def for_join(self, task_memory: int, *columns: str) -> DataFrame:
-        """These columns, to be broadcast if they are small enough, and else joined by a shuffle."""
-        return self.frame.select(*columns).hint("broadcast" if self.is_small(task_memory) else "merge")
+    @property
+    def terms(self) -> int:
+        return self.blocks.rows
 
 
-def document_frequencies(corpora: Sequence[Counts]) -> DataFrame:
-    """term, df, cf: the batches' dictionaries, aggregated by term."""
-    dictionaries = union_of(counts.dictionaries for counts in corpora)
-    return dictionaries.groupBy("term").agg(F.sum("df").alias("df"), F.sum("cf").alias("cf"))
-
-
-def fit_vocabulary(frequencies: DataFrame, corpora: Sequence[Counts], settings: Settings) -> Vocabulary:
-    """Prune the terms, number them by df and then by spelling, and give each its idf."""
+def fit_vocabulary(frequencies: Materialized, corpora: Sequence[Counts], settings: Settings) -> Vocabulary:
+    """The vocabulary of these corpora."""
     documents, tokens = sum(counts.documents for counts in corpora), sum(counts.tokens for counts in corpora)
     if not documents:
         raise no_documents(settings)
@@ -62,38 +57,35 @@ def fit_vocabulary(frequencies: DataFrame, corpora: Sequence[Counts], settings: 
         )
     least = _as_count(settings.min_df, documents, math.ceil, 1)
     most = _as_count(settings.max_df, documents, math.floor, documents)
-    is_wanted = F.col("df").between(least, most)
-    rows = sum(counts.dictionary_rows for counts in corpora)
-    idf = _idf_formula(frequencies, settings, documents)
-    frame, terms, term_bytes = _numbered(frequencies.where(is_wanted), idf, 0, rows, settings)
-    if not terms:
+    wanted, pruned = frequencies, []
+    if (least, most) != (1, documents):
+        wanted, unwanted = _split(frequencies, (pc.field("df") >= least) & (pc.field("df") <= most))
+        pruned.append(unwanted)
+    if not wanted.rows:
         raise InputError(
             f"No term is left: with {documents:,} documents, a term must be in at least {least:,} (--min-df) "
             f"and at most {most:,} (--max-df). Lower --min-df or raise --max-df."
         )
-    pruned = [frequencies.where(~is_wanted).select("term")] if (least, most) != (1, documents) else []
-    if settings.max_features and settings.max_features < terms:
-        terms = settings.max_features
-        pruned.append(frame.where(F.col("index") >= terms).select("term"))
-        frame = frame.where(F.col("index") < terms)
-    dropped = union_of(pruned) if pruned else None
-    return Vocabulary(frame, dropped, terms, term_bytes, documents, tokens / documents)
+    terms = _numbered(wanted, _idf_formula(frequencies, settings, documents), 0, settings.task_memory)
+    fingerprint = _fingerprint(terms)
+    if settings.max_features and settings.max_features < terms.rows:
+        terms, unwanted = _split(terms, pc.field("index") < settings.max_features)
+        pruned.append(unwanted)
+    dropped = union_of_blocks(pruned).materialize() if pruned else None
+    return Vocabulary(terms, dropped, documents, tokens / documents, (fingerprint,))
 
 
-def with_new_terms(
-    model: Vocabulary, frequencies: DataFrame, corpora: Sequence[Counts], settings: Settings
-) -> tuple[Vocabulary, int]:
+def with_new_terms(model: Vocabulary, frequencies: Materialized, settings: Settings) -> tuple[Vocabulary, int]:
     """A model with the terms that it never saw appended, at the idf of df 1, and how often those occur."""
-    seen = model.frame.select("term")
-    seen = seen if model.pruned is None else seen.union(model.pruned)
+    unseen: Blocks = frequencies
+    for seen in filter(None, (model.blocks, model.pruned)):
+        unseen = rows_among(unseen, seen, "term", settings.task_memory, is_wanted=False)
     idf = idf_of_unseen(settings.formulas, model.documents)
-    new_terms = frequencies.join(seen, "term", "left_anti")
-    rows = sum(counts.dictionary_rows for counts in corpora)
-    frame, terms, term_bytes = _numbered(new_terms, lambda df, _: np.full(len(df), idf), model.terms, rows, settings)
-    grown = replace(
-        model, frame=model.frame.union(frame), terms=model.terms + terms, term_bytes=model.term_bytes + term_bytes
-    )
-    return grown, totals(frame, cf=F.sum("cf"))["cf"]
+    new = _numbered(unseen.materialize(), lambda df, _: np.full(len(df), idf), model.terms, settings.task_memory)
+    if not new.rows:
+        return model, 0
+    grown = replace(model, blocks=model.blocks.followed_by(new), fingerprints=(*model.fingerprints, _fingerprint(new)))
+    return grown, new.tallies["cf"]
 
 
 def no_documents(settings: Settings) -> InputError:
@@ -107,37 +99,58 @@ def _as_count(bound: int | str | None, documents: int, rounded: Callable[[Fracti
     return default if bound is None else min(bound, 2**62)
 
 
-def _idf_formula(frequencies: DataFrame, settings: Settings, documents: int) -> Callable[[Array, Array], Array]:
+def _split(terms: Materialized, is_wanted: pc.Expression) -> tuple[Materialized, Blocks]:
+    """The rows that meet a condition, and the terms of the others."""
+    others = terms.map_tables(lambda table: table.filter(~is_wanted).select(["term"]), schema_of(term=T.StringType()))
+    return terms.map_tables(lambda table: table.filter(is_wanted)).materialize(), others
+
+
+def _idf_formula(frequencies: Materialized, settings: Settings, documents: int) -> Idf:
     if settings.weighting != "ppmi":
         weighting = settings.formulas
         return lambda df, cf: idf_of(weighting, documents, df, cf)
     power = 1.0 if settings.smoothing is None else settings.smoothing
     # Spark's sums of floats depend on the partitioning. There are few distinct counts, and fsum is exact.
-    total = math.fsum(row["count"] * row["cf"] ** power for row in frequencies.groupBy("cf").count().collect())
+    by_count = frequencies.to_rows("cf").groupBy("cf").count().collect()
+    total = math.fsum(row["count"] * row["cf"] ** power for row in by_count)
     return lambda _, cf: total / cf.astype(np.float64) ** power
 
 
-def _numbered(
-    frequencies: DataFrame, idf: Callable[[Array, Array], Array], first: int, most_rows: int, settings: Settings
-) -> tuple[DataFrame, int, int]:
-    """Terms with index and idf, their number and their bytes. Each range of the order is sorted by itself."""
+def _numbered(frequencies: Materialized, idf: Idf, first: int, task_memory: int) -> Materialized:
+    """Terms with their index, from `first` on, and their idf. Each range of the order is sorted by itself."""
+    if (end := first + frequencies.rows) >= 2**31:
+        raise InputError(f"There are {end:,} terms, and the limit is 2,147,483,647. Raise --min-df.")
+    count = tasks_for(frequencies.size, LEAST_TASK_BYTES, task_memory // 8, cores_of(frequencies.spark))
+    ranges = _in_ranges(frequencies, count, task_memory) if count > 1 else frequencies
+    rows = np.bincount([block.bucket for block in ranges.sizes], [block.rows for block in ranges.sizes], count)
+    firsts = list(accumulate(map(int, rows), initial=first))
 
-    def with_idf(batches: Batches) -> Iterator[pa.Table]:
-        for batch in batches:
-            yield pa.table(batch).append_column("idf", [idf(batch["df"].to_numpy(), batch["cf"].to_numpy())])
+    def numbered(bucket: int, blocks: Iterator[Block]) -> Iterator[Block]:
+        table = concatenated(tables_of(blocks)).sort_by(_ORDER)
+        indices, cf = np.arange(len(table), dtype=np.int32) + firsts[bucket], table["cf"].to_numpy()
+        table = table.add_column(0, "index", [indices]).append_column("idf", [idf(table["df"].to_numpy(), cf)])
+        checksum = (hashes_of(table["term"]) * (2 * indices.astype(np.uint64) + 1)).sum()
+        yield Block(table, tallies={"cf": int(cf.sum()), "checksum": int(checksum)})
 
-    order = [F.desc("df"), F.asc("term")]
-    ranges = frequencies.repartitionByRange(pieces(most_rows, settings.task_memory // 256), *order)
-    placed = ranges.sortWithinPartitions(*order).withColumn("place", F.monotonically_increasing_id())
-    schema = schema_of(**types_of(placed, *placed.columns), idf=T.DoubleType())
-    kept = keep(map_tables(placed, with_idf, schema))
+    return map_buckets(shuffled([ranges], count), numbered, SCHEMA).materialize()
 
-    part = F.shiftright("place", _PARTITION_SHIFT).cast("int")
-    sizes = kept.groupBy(part.alias("part")).agg(F.count("*").alias("rows"), F.sum(F.octet_length("term"))).collect()
-    rows = {row["part"]: row["rows"] for row in sizes}
-    starts = list(accumulate((rows.get(number, 0) for number in range(max(rows, default=0) + 1)), initial=first))
-    if starts[-1] >= 2**31:
-        raise InputError(f"There are {starts[-1]:,} terms, and the limit is 2,147,483,647. Raise --min-df.")
-    index = F.lit(starts)[part] + F.col("place").bitwiseAND((1 << _PARTITION_SHIFT) - 1)
-    frame = kept.select(index.cast("int").alias("index"), "term", "df", "cf", "idf")
-    return frame, starts[-1] - first, sum(row[2] for row in sizes)
+
+def _in_ranges(frequencies: Materialized, count: int, task_memory: int) -> Materialized:
+    """The terms in so many buckets that follow each other in the order. A sample sets their bounds."""
+    step = max(1, frequencies.rows // (count * _SAMPLES_PER_RANGE))
+    sample = frequencies.map_tables(lambda table: table.take(np.arange(0, len(table), step))).collect().sort_by(_ORDER)
+    bounds = sample.take(np.arange(1, count) * len(sample) // count)
+
+    def dealt(blocks: Iterator[Block]) -> Iterator[Block]:
+        for table in rebatch(tables_of(blocks), task_memory // 16):
+            # The sort is stable, so a term that equals a bound comes after it in every task.
+            order = pc.sort_indices(concatenated([bounds, table]), _ORDER).to_numpy()
+            is_term = order >= len(bounds)
+            yield from in_buckets(table.take(order[is_term] - len(bounds)), np.cumsum(~is_term)[is_term])
+
+    return frequencies.map(dealt).materialize()
+
+
+def _fingerprint(terms: Materialized) -> str:
+    """This depends on which term has which index, and not on how they were cut into blocks."""
+    return f"{terms.tallies['checksum'] % 2**64:016x}"

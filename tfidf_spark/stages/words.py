@@ -10,32 +10,33 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from scipy import sparse
 
+from tfidf_spark.dataflow.blocks import Block, Blocks, in_order_of_id, to_blocks
+from tfidf_spark.dataflow.frames import Batches, map_tables, schema_of
+from tfidf_spark.dataflow.lookup import fits_broadcast
 from tfidf_spark.errors import InputError
-from tfidf_spark.kernels.arrays import Matrix, matrix_of, number, offsets_of, per_entry, rebatch, whole
+from tfidf_spark.kernels.arrays import as_array, factorize, matrix_of, offsets_of, per_entry, rebatch
 from tfidf_spark.kernels.text.analyzer import Analyzer
 from tfidf_spark.kernels.text.tokens import Tokens
 from tfidf_spark.settings import Settings
-from tfidf_spark.stages.counts import Counts, pack_counts
-from tfidf_spark.stages.documents import text_batches, valid_texts
-from tfidf_spark.stages.frames import Batches, map_tables, schema_of
-from tfidf_spark.stages.packing import pack_vectors, unpack_vectors
-from tfidf_spark.stages.vectors import weigh_counts
-from tfidf_spark.stages.vocabulary import Vocabulary, document_frequencies, fit_vocabulary
+from tfidf_spark.stages.counts import Counts, counts_block
+from tfidf_spark.stages.frequencies import document_frequencies
+from tfidf_spark.stages.texts import text_batches, valid_texts
+from tfidf_spark.stages.vectors import vector_blocks, weigh_counts
+from tfidf_spark.stages.vocabulary import Vocabulary, fit_vocabulary
 
 
 def word_vectors(
     documents: DataFrame, counts: Counts, words: Vocabulary, analyzer: Analyzer, settings: Settings
-) -> tuple[Counts, Vocabulary, DataFrame]:
-    """The words' counts by context, the vocabulary that names the contexts, and each word's packed vector."""
-    known = words.for_join(settings.task_memory, "term")
+) -> tuple[Counts, Vocabulary, Blocks]:
+    """The words' counts by context, the vocabulary that names the contexts, and each word's vector."""
     if isinstance(settings.context, int):
         entries = _neighbor_counts(documents, analyzer, settings.context, settings.task_memory)
-        entries = entries.join(known.toDF("context"), "context", "left_semi")
+        entries = entries.join(_for_join(words, settings, "term").toDF("context"), "context", "left_semi")
         entries = entries.groupBy("term", "context").agg(F.sum("count").alias("count"))
     else:
         entries = counts.plain().select("term", F.col("id").cast("string").alias("context"), "count")
-    rows = entries.groupBy("term").agg(F.collect_list(F.struct("context", "count")).alias("contexts"))
-    word_counts = _packed(words.frame.select("term").join(rows, "term", "left"), settings.task_memory)
+    rows = entries.groupBy("term").agg(F.sort_array(F.collect_list(F.struct("context", "count"))).alias("contexts"))
+    word_counts = _as_counts(words.blocks.to_rows("term").join(rows, "term", "left"), settings.task_memory)
     if not word_counts.tokens:
         raise InputError("No word has another beside it. Use longer documents, or --context document.")
 
@@ -43,9 +44,9 @@ def word_vectors(
     unpruned = replace(settings, min_df=None, max_df=None, max_features=None)
     transposes = settings.context == "document" and settings.weighting != "ppmi"
     fitting = replace(unpruned, idf="none") if transposes else unpruned
-    contexts = fit_vocabulary(document_frequencies([word_counts]), [word_counts], fitting)
+    contexts = fit_vocabulary(document_frequencies([word_counts], settings.task_memory), [word_counts], fitting)
     if transposes:
-        by_document = unpack_vectors(weigh_counts(counts, words, settings))
+        by_document = weigh_counts(counts, words, settings).to_rows()
         return word_counts, contexts, _transposed(by_document, words, contexts, settings)
     return word_counts, contexts, weigh_counts(word_counts, contexts, settings)
 
@@ -72,25 +73,36 @@ def _neighbor_counts(documents: DataFrame, analyzer: Analyzer, reach: int, task_
     return map_tables(documents, counted, schema_of(term=T.StringType(), context=T.StringType(), count=T.LongType()))
 
 
-def _packed(rows: DataFrame, task_memory: int) -> Counts:
-    def counted(batches: Batches) -> Iterator[tuple[pa.Table, Matrix, pa.Array]]:
+def _as_counts(rows: DataFrame, task_memory: int) -> Counts:
+    def counted(batches: Batches) -> Iterator[Block]:
         for table in rebatch(batches, task_memory // 32):
-            lists = whole(table["contexts"])
+            lists = as_array(table["contexts"])
             offsets, entries = offsets_of(lists.value_lengths().fill_null(0).to_numpy()), lists.flatten()
-            numbers, contexts = number(entries.field("context"))
-            yield (table, matrix_of(offsets, numbers, entries.field("count").to_numpy(), len(contexts)), contexts)
+            numbers, contexts = factorize(entries.field("context"))
+            counts = matrix_of(offsets, numbers, entries.field("count").to_numpy(), len(contexts))
+            yield counts_block(table.select(["id"]), counts, contexts)
 
-    return pack_counts(rows.withColumnRenamed("term", "id"), counted)
+    documents = in_order_of_id(rows.withColumnRenamed("term", "id"))
+    return Counts.of(to_blocks(documents, counted, schema_of(id=T.StringType())).materialize())
 
 
-def _transposed(vectors: DataFrame, words: Vocabulary, contexts: Vocabulary, settings: Settings) -> DataFrame:
-    places = contexts.for_join(settings.task_memory, "term", "index").toDF("context", "place")
+def _transposed(vectors: DataFrame, words: Vocabulary, contexts: Vocabulary, settings: Settings) -> Blocks:
+    places = _for_join(contexts, settings, "term", "index").toDF("context", "place")
     placed = vectors.join(places, vectors["id"].cast("string") == places["context"], "inner")
     entries = placed.select("place", F.inline(F.arrays_zip("indices", "values")).alias("index", "weight"))
     rows = entries.groupBy("index").agg(F.sort_array(F.collect_list(F.struct("place", "weight"))).alias("row"))
-    transposed = words.frame.join(rows, "index", "left").select(
-        F.col("term").alias("id"),
-        F.coalesce("row.place", F.array().cast("array<int>")).alias("indices"),
-        F.coalesce("row.weight", F.array().cast("array<double>")).alias("values"),
+    transposed = (
+        words.blocks.to_rows("index", "term")
+        .join(rows, "index", "left")
+        .select(
+            F.col("term").alias("id"),
+            F.coalesce("row.place", F.array().cast("array<int>")).alias("indices"),
+            F.coalesce("row.weight", F.array().cast("array<double>")).alias("values"),
+        )
     )
-    return pack_vectors(transposed)
+    return vector_blocks(transposed)
+
+
+def _for_join(vocabulary: Vocabulary, settings: Settings, *columns: str) -> DataFrame:
+    is_small = fits_broadcast(vocabulary.blocks, settings.task_memory // 4)  # Spark's hash table is not as compact.
+    return vocabulary.blocks.to_rows(*columns).hint("broadcast" if is_small else "merge")

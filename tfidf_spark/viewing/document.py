@@ -3,9 +3,10 @@
 from typing import Any
 
 import pyarrow as pa
+from rapidfuzz import process
+from rapidfuzz.distance import OSA
 
 from tfidf_spark.errors import InputError, listed
-from tfidf_spark.settings import DISTANCES
 from tfidf_spark.viewing.output import Output
 
 
@@ -32,8 +33,18 @@ def _vector(output: Output, name: str) -> dict[str, Any]:
     try:
         return output.rows("vectors", "id", [name])[0]
     except (IndexError, pa.ArrowInvalid):  # The latter for a word where ids are numbers.
-        some = next(output.batches("vectors", ["id"]), pa.record_batch({"id": []}))["id"][:3].to_pylist()
-        raise InputError(f"No document has the id {name!r}. Some ids of this output are {listed(some)}.") from None
+        raise InputError(
+            f"No document has the id {name!r}. The nearest are {listed(_nearest(output, name))}."
+        ) from None
+
+
+def _nearest(output: Output, name: str) -> list[str]:
+    """The ids that are the fewest edits away, whatever their case."""
+    found: list[str] = []
+    for batch in output.batches("vectors", ["id"]):
+        ids = [*found, *map(str, batch["id"].to_pylist())]
+        found = [each[0] for each in process.extract(name, ids, scorer=OSA.distance, processor=str.casefold, limit=3)]
+    return found
 
 
 def _neighbors(output: Output, own_id: Any, kept: list[str]) -> list[dict[str, Any]]:
@@ -44,6 +55,6 @@ def _neighbors(output: Output, own_id: Any, kept: list[str]) -> list[dict[str, A
             other = {name: row[prefix + name] for name in ("id", *kept)}
             explained = {"shared_terms": row["shared_terms"]} if settings.explain else {}
             found.append({"id": other.pop("id"), "score": row["score"], **other, **explained})
-    sign = 1 if settings.measure in DISTANCES else -1
+    sign = 1 if settings.is_distance else -1
     found.sort(key=lambda row: (sign * row["score"], row["id"]))
     return [{"rank": rank, **row} for rank, row in enumerate(found, 1)]

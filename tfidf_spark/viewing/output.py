@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import IO, Any, cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,37 +12,56 @@ import pyarrow.parquet as pq
 from pyarrow import fs
 
 from tfidf_spark.errors import InputError
-from tfidf_spark.output.manifest import MANIFEST, SUCCESS, Manifest
-from tfidf_spark.storage import locate, without_secrets
+from tfidf_spark.output.manifest import Manifest
+from tfidf_spark.output.stored import StoredRun, data_files
+from tfidf_spark.storage import Entry, locate, without_secrets
 
 _BATCH_ROWS = 8192
 
 
 @dataclass(frozen=True)
-class Output:
-    system: fs.FileSystem
-    path: str
-    manifest: Manifest
+class _RemoteFiles:
+    """A file system that Arrow opens with the credentials in the environment."""
 
-    @classmethod
-    def open(cls, location: str) -> "Output":
-        """A local folder, or a URI that Arrow can open with the credentials in the environment."""
-        try:
-            if "://" in location and not location.startswith("file:"):
-                system, path = fs.FileSystem.from_uri(re.sub("^s3[an]:", "s3:", location.rstrip("/")))
-            else:
-                system, path = fs.LocalFileSystem(), locate(location)[1]
-            is_whole = all(found.is_file for found in system.get_file_info([f"{path}/{MANIFEST}", f"{path}/{SUCCESS}"]))
-            content = system.open_input_stream(f"{path}/{MANIFEST}").read() if is_whole else None
-        except (OSError, pa.ArrowException) as error:
-            raise InputError(f"Cannot open {without_secrets(location)}: {error}. Copy it to a local folder.") from None
-        return cls(system, path, Manifest.parse(content, location))
+    system: fs.FileSystem
+
+    def children(self, path: str) -> list[Entry]:
+        found = self.system.get_file_info(fs.FileSelector(path, allow_not_found=True))
+        return sorted(Entry(each.path, not each.is_file, each.size or 0, (each.mtime_ns or 0) / 1e9) for each in found)
+
+    def open(self, path: str) -> IO[bytes]:
+        return cast(IO[bytes], self.system.open_input_file(path))
+
+
+@contextmanager
+def open_output(location: str) -> Iterator["Output"]:
+    """A local folder, or a URI that Arrow can open. What is read from it holds only if the context ends well."""
+    try:
+        if "://" in location and not location.startswith("file:"):
+            system, path = fs.FileSystem.from_uri(re.sub("^s3[an]:", "s3:", location.rstrip("/")))
+            run = StoredRun.open(_RemoteFiles(system), path)
+        else:
+            run = StoredRun.open(*locate(location))
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"Cannot open {without_secrets(location)}: {error}. Copy it to a local folder.") from None
+    with run.unchanged():
+        yield Output(run)
+
+
+@dataclass(frozen=True)
+class Output:
+    """The tables of a stored run."""
+
+    run: StoredRun
+
+    @property
+    def manifest(self) -> Manifest:
+        return self.run.manifest
 
     def files(self, table: str) -> Iterator[pq.ParquetFile]:
-        found = self.system.get_file_info(fs.FileSelector(f"{self.path}/{table}"))
-        for path in sorted(each.path for each in found if each.base_name.startswith("part-")):
-            with pq.ParquetFile(self.system.open_input_file(path), buffer_size=1 << 20, pre_buffer=False) as file:
-                yield file
+        for entry in data_files(self.run.files, f"{self.run.path}/{table}"):
+            with self.run.files.open(entry.path) as content:
+                yield pq.ParquetFile(content, buffer_size=1 << 20, pre_buffer=False)
 
     def batches(self, table: str, columns: list[str]) -> Iterator[pa.RecordBatch]:
         for file in self.files(table):

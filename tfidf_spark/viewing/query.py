@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tfidf_spark.analysis import analyzer_for
+from tfidf_spark.analysis import count_query
 from tfidf_spark.errors import InputError, listed
 from tfidf_spark.kernels.arrays import Matrix, from_lists, row_sums
 from tfidf_spark.kernels.weights import PRESETS, idf_of_unseen, weigh
@@ -37,9 +37,7 @@ def rank_documents(output: Output, text: str, most: int) -> list[dict[str, Any]]
 
 def _query_vector(output: Output, text: str, as_counts: bool) -> Matrix:
     model, settings = output.manifest.model, output.manifest.stored_settings()
-    counts, found = analyzer_for(settings, model.stop_words).count(
-        pa.array([text.encode(errors="replace")], pa.string())
-    )
+    counts, found = count_query(text, settings, model.stop_words)
     terms = found.to_pylist()
     known = {row["term"]: row for row in output.rows("vocabulary", "term", terms, ["term", "index", "idf"])}
     if not any(row["idf"] > 0 for row in known.values()):

@@ -14,16 +14,16 @@ from tfidf_spark.errors import printable, shortened
 from tfidf_spark.output.manifest import Manifest
 from tfidf_spark.storage import without_secrets
 from tfidf_spark.viewing.document import describe
-from tfidf_spark.viewing.output import Output
+from tfidf_spark.viewing.output import open_output
 
 
 def show(location: str, name: str | None, most: int, as_json: bool) -> None:
     """Print a run's summary, or one document."""
-    output = Output.open(location)
-    if name is None:
+    with open_output(location) as output:
+        found = None if name is None else describe(output, name, most)
+    if found is None:
         print(output.manifest.to_json().decode(), end="") if as_json else print_summary(output.manifest, location)
         return
-    found = describe(output, name, most)
     if as_json:
         _print_json(found)
         return
@@ -40,35 +40,14 @@ def search(location: str, query: str, most: int, as_json: bool) -> None:
     """Print the best documents for a query."""
     from tfidf_spark.viewing.query import rank_documents  # Only a search needs Numba.
 
-    rows = rank_documents(Output.open(location), query, most)
+    with open_output(location) as output:
+        rows = rank_documents(output, query, most)
     _print_json(rows) if as_json else _print_rows("Best matches", rows)
-
-
-def summary_facts(manifest: Manifest) -> dict[str, str]:
-    """A run's counts, as a person reads them."""
-    counts, rows = (
-        manifest.counts or {"terms": manifest.model.terms},
-        "words" if manifest.kind == "words" else "documents",
-    )
-    labels = {
-        "documents": rows,
-        "empty_documents": f"empty {rows}",
-        "against_documents": "documents in OTHER",
-        "added": "new or replacing",
-        "replaced_or_removed": "replaced or removed",
-        "terms": "contexts" if manifest.kind == "words" else "terms",
-        "pairs": "pairs",
-        "clusters": "clusters of 2 or more",
-        "clustered_documents": f"{rows} in those",
-    }
-    facts = {label: counts[name] for name, label in labels.items() if name in counts}
-    facts |= {f"left out: {reason}": count for reason, count in manifest.dropped.items()}
-    return {label: f"{count:,}" for label, count in facts.items()}
 
 
 def print_summary(manifest: Manifest, location: str) -> None:
     seconds = {"seconds": f"{manifest.seconds['total']:.1f}"} if manifest.seconds else {}
-    _print_facts(summary_facts(manifest) | seconds | {"output": without_secrets(location)})
+    _print_facts(manifest.summary() | seconds | {"output": without_secrets(location)})
     for note in manifest.notes:
         print(printable(note))
 

@@ -7,39 +7,31 @@ import pyarrow as pa
 
 from tfidf_spark.kernels.arrays import Array, offsets_of, to_lists
 from tfidf_spark.kernels.jit import kernel, step
-from tfidf_spark.kernels.search.block import Block, Hits
 from tfidf_spark.kernels.search.harvest import AHEAD, fetch_row
-from tfidf_spark.kernels.search.measures import COSINE, DICE, JACCARD, PRODUCTS, Rows, spread
+from tfidf_spark.kernels.search.scoring import PRODUCTS, Rows, compiled, spread
+from tfidf_spark.kernels.search.segment import Hits, Segment
+
+_contribution = compiled("contribution")
 
 
 class Found(NamedTuple):
     """The shared terms of all hits, one list after another."""
 
     counts: Array
-    entries: Array  # Each term's place among the block's entries.
+    entries: Array  # Each term's place among the segment's entries.
     parts: Array
 
 
-def shared_terms(block: Block, hits: Hits, indices: Array, most: int) -> pa.Array:
-    """For each hit its weightiest shared terms, as (index, contribution). `indices` are the block's own."""
-    shorter = np.minimum(np.diff(block.queries.offsets)[hits.queries], np.diff(block.index.offsets)[hits.rows])
+def shared_terms(segment: Segment, hits: Hits, indices: Array, most: int) -> pa.Array:
+    """For each hit its weightiest shared terms, as (index, contribution). `indices` are the segment's own."""
+    shorter = np.minimum(np.diff(segment.queries.offsets)[hits.queries], np.diff(segment.index.offsets)[hits.rows])
     most = min(most, int(shorter.max(initial=1)))
     room = int(np.minimum(shorter, most).sum()) + 1
     found = Found(np.zeros(len(shorter), np.int64), np.empty(room, np.int64), np.empty(room))
-    _explain(block.rule.measure, block.queries, block.index, hits, most, np.zeros(block.width), found)
+    _explain(segment.rule.measure, segment.queries, segment.index, hits, most, np.zeros(segment.width), found)
     offsets = offsets_of(found.counts)
     columns = [indices[found.entries[: offsets[-1]]], found.parts[: offsets[-1]]]
     return to_lists(offsets, pa.StructArray.from_arrays(columns, ["index", "contribution"]))
-
-
-@step
-def _factor(measure: int, size: float, other_size: float, shared: float) -> float:
-    """What turns a term's overlap into its part of a similarity, or into what it takes off a distance."""
-    if measure == COSINE:
-        return float(1.0 / (np.sqrt(size) * np.sqrt(other_size)))
-    if measure == JACCARD:
-        return 1.0 / (size + other_size - shared)
-    return 2.0 / (size + other_size) if measure == DICE else 2.0
 
 
 @step
@@ -81,7 +73,7 @@ def _explain(measure: int, queries: Rows, index: Rows, hits: Hits, most: int, de
             spread(queries, hits.queries[max(hit - 1, 0)], dense, 0.0)
             spread(queries, query, dense, 1.0)
         count, shared = _list_shared(measure, dense, index, row, most, found.entries[first:], found.parts[first:])
-        factor = _factor(measure, queries.sizes[query], index.sizes[row], shared)
+        factor = _contribution(measure, (shared, queries.sizes[query], index.sizes[row]))
         for place in range(first, first + count):
             found.parts[place] *= factor
         found.counts[hit] = count

@@ -6,8 +6,8 @@ import numpy as np
 
 from tfidf_spark.kernels.arrays import Array
 from tfidf_spark.kernels.jit import signed, step
-from tfidf_spark.kernels.search.best import Best, consider, merit_needed
-from tfidf_spark.kernels.search.measures import Rows, Rule, overlap_needed, spread
+from tfidf_spark.kernels.search.best import Best, consider, score_needed
+from tfidf_spark.kernels.search.scoring import Rows, Rule, overlap_needed, spread
 from tfidf_spark.kernels.search.simd import CHUNK, bit_count, lowest_bit, prefetch, reaching
 from tfidf_spark.kernels.search.tiles import FULL, Tile
 
@@ -36,7 +36,7 @@ class Scratch(NamedTuple):
 @step
 def harvest(probe: Probe, queries: Rows, index: Rows, tile: Tile, sums: Array, scratch: Scratch, best: Best) -> None:
     """Score the rows whose sums reach the cut. Of many, the likeliest go first: they raise the cut."""
-    k = best.merits.shape[1]
+    k = best.signed_scores.shape[1]
     cut, high = tile_cut(probe, best, tile), FULL + 1
     if best.counts[probe.query] < k and cut < high and _count_reaching(probe, sums, cut) > 2 * k:
         cut = _cut_for_likeliest(probe, sums, cut, k)
@@ -73,10 +73,10 @@ def _chunks(probe: Probe) -> range:
 
 
 @step
-def _cut(probe: Probe, best: Best, tile: Tile, least_size: float, most_size: float, least_rank: int) -> int:
-    """The least sum with which a row of such a size and rank could enter; above FULL if none can."""
-    merit = merit_needed(best, probe.query, least_rank)
-    needed = overlap_needed(probe.rule, merit, probe.size, least_size, most_size) * tile.units
+def _cut(probe: Probe, best: Best, tile: Tile, least_size: float, most_size: float, least_order: int) -> int:
+    """The least sum with which a row of such a size and place by id could enter; above FULL if none can."""
+    signed_score = score_needed(best, probe.query, least_order)
+    needed = overlap_needed(probe.rule, signed_score, probe.size, least_size, most_size) * tile.units
     if needed > FULL:  # The units keep every true overlap below that.
         return FULL + 1
     return int(max(np.ceil(needed * (1.0 - probe.rule.error)) - probe.slack, 0.0))
@@ -85,13 +85,13 @@ def _cut(probe: Probe, best: Best, tile: Tile, least_size: float, most_size: flo
 @step
 def _span_cut(probe: Probe, best: Best, tile: Tile, span: int) -> int:
     spans = tile.spans
-    return _cut(probe, best, tile, spans.least_sizes[span], spans.most_sizes[span], spans.least_ranks[span])
+    return _cut(probe, best, tile, spans.least_sizes[span], spans.most_sizes[span], spans.least_orders[span])
 
 
 @step
 def tile_cut(probe: Probe, best: Best, tile: Tile) -> int:
     """The least sum with which any row of the tile could enter; above FULL if none can."""
-    return _span_cut(probe, best, tile, len(tile.spans.least_ranks) - 1)
+    return _span_cut(probe, best, tile, len(tile.spans.least_orders) - 1)
 
 
 @step
@@ -150,6 +150,6 @@ def _score(
         if i + AHEAD < len(found):
             fetch_row(index, tile.members[found[i + AHEAD]])
         row = tile.members[at]
-        if sums[at] >= _cut(probe, best, tile, index.sizes[row], index.sizes[row], index.ranks[row]):
+        if sums[at] >= _cut(probe, best, tile, index.sizes[row], index.sizes[row], index.id_order[row]):
             consider(probe.rule, queries, probe.query, dense, index, row, best)
     spread(queries, probe.query, dense, 0.0)

@@ -1,4 +1,4 @@
-"""A block's terms in two parts: a *head* of frequent terms, which is stored dense, and the *tail*.
+"""A segment's terms in two parts: a *head* of frequent terms, which is stored dense, and the *tail*.
 
 The lightest head terms ("the", "of") are half of all the work and barely move a score, so one more column,
 the *lump*, can stand in for all of them. It holds a row's length over those terms: by Cauchy-Schwarz the
@@ -12,7 +12,7 @@ import numpy as np
 
 from tfidf_spark.kernels.arrays import Array, Matrix, matrix_of
 from tfidf_spark.kernels.jit import kernel
-from tfidf_spark.kernels.search.measures import PRODUCTS, Rows, mass
+from tfidf_spark.kernels.search.scoring import PRODUCTS, Rows, mass
 
 HEAD_SHARE = 0.021
 """From this share of the rows on, adding a term to all rows at once beats walking its postings."""

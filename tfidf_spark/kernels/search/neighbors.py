@@ -1,7 +1,7 @@
-"""One task's search: hold some queries, let the indexed rows stream past in blocks, and keep the best.
+"""One task's search: hold some queries, let the indexed rows stream past in segments, and keep the best.
 
-Both sides are Arrow tables of `id`, `indices` (int32s as bytes), `values` (float64s as bytes), and perhaps
-`group`. Queries may have a `floor` of their own. Results have `id`, `neighbor_id` and `score`.
+Both sides are Arrow tables of `id`, the lists `indices` and `values`, and perhaps `group`. No vector is empty.
+Queries may have a `floor` of their own. Results have `id`, `neighbor_id` and `score`.
 """
 
 import math
@@ -12,12 +12,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfidf_spark.kernels.arrays import Array, number, unpack, whole
+from tfidf_spark.kernels.arrays import Array, as_array, factorize, from_lists, offsets_of, positions_in_rows
+from tfidf_spark.kernels.measures import MEASURES
 from tfidf_spark.kernels.search.best import start_best
-from tfidf_spark.kernels.search.block import Block, Hits, Side
 from tfidf_spark.kernels.search.explain import shared_terms
-from tfidf_spark.kernels.search.lists import best_hits
-from tfidf_spark.kernels.search.measures import DISTANCES, MEASURES, TICKS
+from tfidf_spark.kernels.search.scoring import TICKS
+from tfidf_spark.kernels.search.segment import Hits, Segment, Side
 
 _HITS_SORTED_AT_ONCE = 1 << 16
 _NO_ORDER = np.empty(0, np.int64)
@@ -32,72 +32,70 @@ class Search:
     excludes_self: bool = True  # Whether equal ids on the two sides are one document.
     explain: int = 0
 
-    @property
-    def sign(self) -> float:
-        """A score times this is a merit, of which more is better."""
-        return -1.0 if MEASURES[self.measure] in DISTANCES else 1.0
-
     def floors(self, queries: pa.Table) -> Array:
-        """The least merit that counts for each query."""
-        if self.sign > 0:
+        """The least signed score that counts for each query."""
+        sign = MEASURES[self.measure].sign
+        if sign > 0:
             floor = max(self.threshold or 0.0, 1 / TICKS)
         else:
             floor = -math.inf if self.threshold is None else -self.threshold
         if "floor" not in queries.column_names:
             return np.full(len(queries), floor)
-        return np.asarray(np.fmax(queries["floor"].to_numpy() * self.sign, floor))  # A null is NaN.
+        return np.asarray(np.fmax(queries["floor"].to_numpy() * sign, floor))  # A null is NaN.
 
 
-def nearest(search: Search, queries: pa.Table, blocks: Iterable[pa.Table], k: int) -> Iterator[pa.Table]:
-    """Each query's k best rows, with their `rank`. An empty table after each block lets the caller work between."""
+def nearest(search: Search, queries: pa.Table, segments: Iterable[pa.Table], k: int) -> Iterator[pa.Table]:
+    """Each query's k best rows, with their `rank`."""
     wanted = k + search.excludes_self  # A document may find itself; it is dropped at the end.
     best = start_best(search.floors(queries), wanted)
     found: list[pa.Table] = []  # Each in the order of the queries.
-    for table in blocks:
-        block, indices = _block(search, queries, table, wanted)
-        hits = block.improve(best)
+    for table in segments:
+        segment, indices = _segment(search, queries, table, wanted)
+        hits = segment.improve(best)
         for at, earlier in enumerate(found):
-            found[at] = earlier.filter(earlier["merit"].to_numpy() >= best.bars[earlier["query"].to_numpy()])
-        found.append(_named(search, block, hits, table, indices))
-        del block, indices, table, hits  # Free this block before the next one arrives.
+            found[at] = earlier.filter(
+                earlier["signed_score"].to_numpy() >= best.thresholds[earlier["query"].to_numpy()]
+            )
+        found.append(_named(search, segment, hits, table, indices))
+        del segment, indices, table, hits  # Free this segment before the next one arrives.
         pa.default_memory_pool().release_unused()
-        if sum(map(len, found)) > 1.25 * best.merits.size:  # Ties across blocks, which only ids can settle.
-            found = [pa.concat_tables(best_hits(part, wanted).drop_columns("rank") for part in _by_query(found))]
-        yield _finished(search, queries, best_hits(found[-1][:0], k))
+        if sum(map(len, found)) > 1.25 * best.signed_scores.size:  # Ties across segments, which only ids can settle.
+            found = [pa.concat_tables(_best_hits(part, wanted).drop_columns("rank") for part in _by_query(found))]
     for part in _by_query(found):
-        yield _finished(search, queries, best_hits(_without_self(search, queries, part), k))
+        yield _finished(search, queries, _best_hits(_without_self(search, queries, part), k))
 
 
 def reaching(
-    search: Search, queries: pa.Table, blocks: Iterable[pa.Table], capacity: int, keep: int = 2**30
+    search: Search, queries: pa.Table, segments: Iterable[pa.Table], capacity: int, max_duplicates: int = 2**30
 ) -> Iterator[pa.Table]:
-    """Every pair that reaches the threshold. With `keep`, only that many of the rows that tie as twins."""
-    for table in blocks:
-        block, indices = _block(search, queries, table, keep)
-        for hits in block.reaching(search.floors(queries), capacity):
-            named = _named(search, block, hits, table, indices)
+    """Every pair that reaches the threshold. Of each set of twins, only the first `max_duplicates` need be found."""
+    for table in segments:
+        segment, indices = _segment(search, queries, table, max_duplicates)
+        for hits in segment.reaching(search.floors(queries), capacity):
+            named = _named(search, segment, hits, table, indices)
             yield _finished(search, queries, _without_self(search, queries, named))
 
 
 def _side(table: pa.Table, groups: Array, by_id: Array) -> Side:
-    offsets, terms = unpack(table["indices"], np.int32)
-    return Side(offsets, terms, unpack(table["values"], np.float64)[1], groups, by_id)
+    offsets, terms = from_lists(table["indices"])
+    return Side(offsets, terms, from_lists(table["values"])[1], groups, by_id)
 
 
-def _block(search: Search, queries: pa.Table, table: pa.Table, keep: int) -> tuple[Block, Array]:
+def _segment(search: Search, queries: pa.Table, table: pa.Table, max_duplicates: int) -> tuple[Segment, Array]:
     groups = np.zeros(len(queries) + len(table), np.int32)
     if "group" in table.column_names:
-        groups = number(pa.concat_arrays([whole(queries["group"]), whole(table["group"])]))[0]
+        groups = factorize(pa.concat_arrays([as_array(queries["group"]), as_array(table["group"])]))[0]
     by_id = pc.sort_indices(table["id"]).to_numpy().astype(np.int64)
     index = _side(table, groups[len(queries) :], by_id)
-    return Block(MEASURES[search.measure], _side(queries, groups[: len(queries)], _NO_ORDER), index, keep), index.terms
+    code = list(MEASURES).index(search.measure)
+    return Segment(code, _side(queries, groups[: len(queries)], _NO_ORDER), index, max_duplicates), index.terms
 
 
-def _named(search: Search, block: Block, hits: Hits, table: pa.Table, indices: Array) -> pa.Table:
-    """Hits with all that is needed from their block."""
-    columns = {"query": hits.queries, "neighbor_id": table["id"].take(hits.rows), "merit": hits.merits}
+def _named(search: Search, segment: Segment, hits: Hits, table: pa.Table, indices: Array) -> pa.Table:
+    """Hits with all that is needed from their segment."""
+    columns = {"query": hits.queries, "neighbor_id": table["id"].take(hits.rows), "signed_score": hits.signed_scores}
     if search.explain:
-        columns["shared_terms"] = shared_terms(block, hits, indices, search.explain)
+        columns["shared_terms"] = shared_terms(segment, hits, indices, search.explain)
     return pa.table(columns)
 
 
@@ -105,6 +103,15 @@ def _without_self(search: Search, queries: pa.Table, hits: pa.Table) -> pa.Table
     if not search.excludes_self:
         return hits
     return hits.filter(pc.not_equal(queries["id"].take(hits["query"]), hits["neighbor_id"]))
+
+
+def _best_hits(hits: pa.Table, k: int) -> pa.Table:
+    """The k best hits of each `query` by `signed_score` and then `neighbor_id`, in order and with their `rank`."""
+    order = pc.sort_indices(
+        hits, [("query", "ascending"), ("signed_score", "descending"), ("neighbor_id", "ascending")]
+    )
+    ranks = positions_in_rows(offsets_of(np.unique(hits["query"].to_numpy(), return_counts=True)[1])) + 1
+    return hits.take(order.filter(ranks <= k)).append_column("rank", pa.array(ranks[ranks <= k], pa.int32()))
 
 
 def _by_query(found: list[pa.Table]) -> Iterator[pa.Table]:
@@ -120,6 +127,6 @@ def _by_query(found: list[pa.Table]) -> Iterator[pa.Table]:
 
 def _finished(search: Search, queries: pa.Table, hits: pa.Table) -> pa.Table:
     columns = {name: hits[name] for name in hits.column_names}
-    columns |= {"id": queries["id"].take(hits["query"]), "score": pc.abs(hits["merit"])}
+    columns |= {"id": queries["id"].take(hits["query"]), "score": pc.abs(hits["signed_score"])}
     names = ["id", "neighbor_id", "rank", "score", "shared_terms"]
     return pa.table({name: columns[name] for name in names if name in columns})

@@ -21,8 +21,8 @@ import numpy as np
 
 from tfidf_spark.kernels.arrays import Array, offsets_of
 from tfidf_spark.kernels.jit import kernel, signed, step
-from tfidf_spark.kernels.search.best import Best, consider, merit_needed
-from tfidf_spark.kernels.search.measures import COSINE, DICE, DISTANCES, JACCARD, TICKS, Rows, Rule, mass, spread
+from tfidf_spark.kernels.search.best import Best, consider, score_needed
+from tfidf_spark.kernels.search.scoring import DISTANCES, TICKS, Rows, Rule, compiled, mass, spread
 from tfidf_spark.kernels.search.simd import sum_selected
 
 MARGIN = 1e-6
@@ -31,6 +31,8 @@ WHOLE = 190
 """A query's size in the bytes of its signature table. Rounding up 64 of them keeps their sum under 256."""
 SCORING_COST = 40
 """Fetching a row to score it costs as much as this many postings, and each of its terms one more."""
+
+_allowance, _allowance_left = compiled("allowance"), compiled("allowance_left")
 
 
 class Postings(NamedTuple):
@@ -52,14 +54,9 @@ class Work(NamedTuple):
 
 
 @kernel
-def allowance_for(measure: int, merit: float) -> float:
-    """What the two losses may come to, for a pair with this unrounded merit."""
-    if measure in DISTANCES:
-        return mass(measure, min(merit, 0.0) * -1.0)
-    merit = min(merit, 1.0)
-    if measure == JACCARD:
-        return 1.0 / merit - 1.0
-    return 2.0 / merit - 2.0 if measure == DICE else 1.0 / (merit * merit) - 1.0
+def allowance_for(measure: int, signed_score: float) -> float:
+    """What the two losses may come to, for a pair with this unrounded signed score."""
+    return _allowance(measure, (min(signed_score, 0.0 if measure in DISTANCES else 1.0),))
 
 
 @step
@@ -71,7 +68,7 @@ def _loss(measure: int, share: float, size: float) -> float:
 @step
 def _left(measure: int, allowance: float, loss: float) -> float:
     """The most that the other row may lose."""
-    return (allowance - loss) / (1.0 + loss) if measure == COSINE else allowance - loss
+    return _allowance_left(measure, (allowance, loss))
 
 
 @step
@@ -103,7 +100,7 @@ def _list_postings(measure: int, allowance: float, index: Rows, members: Array, 
 
 
 def index_prefixes(measure: int, floor: float, index: Rows, members: Array, width: int) -> Postings:
-    """Postings for every pair whose merit reaches the floor."""
+    """Postings for every pair whose signed score reaches the floor."""
     found = Postings(*(np.empty(len(index.terms), kind) for kind in (np.int32, np.float32, np.int64, np.int32)))
     count = _list_postings(measure, allowance_for(measure, floor - 1 / TICKS), index, members, found)
     terms = found.starts[:count]
@@ -140,7 +137,7 @@ def _search(
         spread(queries, query, work.dense, 1.0)
         size = coming = queries.sizes[query]
         for entry in range(signed(queries.offsets[query + 1]) - 1, signed(queries.offsets[query]) - 1, -1):
-            allowance = allowance_for(rule.measure, merit_needed(best, query, signed(0)))
+            allowance = allowance_for(rule.measure, score_needed(best, query, signed(0)))
             left = _left(rule.measure, allowance, _loss(rule.measure, coming / size, size))
             if left < 0:
                 break

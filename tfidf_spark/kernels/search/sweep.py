@@ -15,7 +15,7 @@ from tfidf_spark.kernels.jit import kernel, signed, step
 from tfidf_spark.kernels.search.best import Best
 from tfidf_spark.kernels.search.harvest import Scratch, harvest, probe_for, tile_cut
 from tfidf_spark.kernels.search.head import LUMP, Parts, Sparse
-from tfidf_spark.kernels.search.measures import PRODUCTS, Rows, Rule
+from tfidf_spark.kernels.search.scoring import PRODUCTS, Rows, Rule
 from tfidf_spark.kernels.search.simd import STRIP, add_capped, prefetch, sum_minima, sum_products
 from tfidf_spark.kernels.search.tiles import FULL, Tile, aligned_zeros
 

@@ -8,7 +8,7 @@ import numpy.typing as npt
 
 from tfidf_spark.kernels.arrays import Array, per_entry, runs_within
 from tfidf_spark.kernels.search.head import Layout, Sparse, split
-from tfidf_spark.kernels.search.measures import COSINE, PRODUCTS, Rows
+from tfidf_spark.kernels.search.scoring import BY_CODE, PRODUCTS, Rows
 from tfidf_spark.kernels.search.simd import CHUNK, STRIP
 
 FULL = 65535
@@ -22,7 +22,7 @@ class Spans(NamedTuple):
 
     least_sizes: Array
     most_sizes: Array
-    least_ranks: Array
+    least_orders: Array
 
 
 class Tile(NamedTuple):
@@ -51,15 +51,15 @@ def aligned_zeros(rows: int, columns: int, kind: npt.DTypeLike) -> Array:
 
 def tiles_of(measure: int, index: Rows, members: Array, layout: Layout) -> Iterator[Tile]:
     """Tile these rows by group, and within it by size: the narrower a tile's sizes, the tighter its bounds."""
-    keys = (index.groups[members],) if measure == COSINE else (index.sizes[members], index.groups[members])
-    ordered = members[np.lexsort(keys)]
+    keys = () if BY_CODE[measure].ignores_length else (index.sizes[members],)
+    ordered = members[np.lexsort((*keys, index.groups[members]))]
     costs = np.maximum(np.diff(index.offsets)[ordered], TILE_ENTRIES // TILE_ROWS)
     for run in runs_within(costs, TILE_ENTRIES):
         yield _tile(measure, index, ordered[run], layout)
 
 
 def _tile(measure: int, index: Rows, members: Array, layout: Layout) -> Tile:
-    sizes, ranks = index.sizes[members], index.ranks[members]
+    sizes, id_order = index.sizes[members], index.id_order[members]
     head, tail = split(measure, index, members, layout)
     dense, steps = _dense_head(head, layout)
     units = _units(measure, sizes, steps)
@@ -70,7 +70,7 @@ def _tile(measure: int, index: Rows, members: Array, layout: Layout) -> Tile:
     return Tile(
         members=members,
         groups=index.groups[members],
-        spans=Spans(_by_chunk(np.minimum, sizes), _by_chunk(np.maximum, sizes), _by_chunk(np.minimum, ranks)),
+        spans=Spans(_by_chunk(np.minimum, sizes), _by_chunk(np.maximum, sizes), _by_chunk(np.minimum, id_order)),
         units=units,
         head=dense,
         steps=steps,

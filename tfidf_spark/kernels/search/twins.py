@@ -16,7 +16,7 @@ import numpy as np
 from tfidf_spark.kernels.arrays import Array, Matrix, offsets_of
 from tfidf_spark.kernels.jit import kernel, signed, step
 from tfidf_spark.kernels.search.best import Best, consider
-from tfidf_spark.kernels.search.measures import TICKS, Rows, Rule, is_near_half_tick, merit_of, overlap, spread
+from tfidf_spark.kernels.search.scoring import TICKS, Rows, Rule, is_near_half_tick, overlap, signed_score_of, spread
 
 RARE_ROWS = 32
 """A term is rare if it has at most this many rows, or 2k. That caps the rows to score through it."""
@@ -33,12 +33,12 @@ class Shadowed(NamedTuple):
     positions: Array
 
 
-def split_twins(matrix: Matrix, index: Rows, by_id: Array, keep: int) -> tuple[Array, Shadowed]:
-    """The rows for the main search, and the shadowed ones. Exact copies past the first `keep` are in neither."""
-    is_rare = np.bincount(matrix.indices, minlength=matrix.shape[1]) <= max(RARE_ROWS, 2 * keep)
-    is_late, sets = _late_twins(index, by_id, is_rare, keep)
+def split_twins(matrix: Matrix, index: Rows, by_id: Array, max_duplicates: int) -> tuple[Array, Shadowed]:
+    """The rows for the main search, and the shadowed ones. Exact copies past `max_duplicates` are in neither."""
+    is_rare = np.bincount(matrix.indices, minlength=matrix.shape[1]) <= max(RARE_ROWS, 2 * max_duplicates)
+    is_late, sets = _late_twins(index, by_id, is_rare, max_duplicates)
     late = by_id[is_late]
-    stays = ~_late_twins(index, late, np.zeros_like(is_rare), keep)[0]
+    stays = ~_late_twins(index, late, np.zeros_like(is_rare), max_duplicates)[0]
     sets = sets[is_late][stays]
     members, set_starts = late[stays][np.argsort(sets)], offsets_of(np.unique(sets, return_counts=True)[1])
     rows = matrix[members]
@@ -48,12 +48,12 @@ def split_twins(matrix: Matrix, index: Rows, by_id: Array, keep: int) -> tuple[A
     return np.sort(by_id[~is_late]), Shadowed(members, set_starts, postings.indptr, postings.indices)
 
 
-def _late_twins(index: Rows, rows: Array, is_rare: Array, keep: int) -> tuple[Array, Array]:
-    """Whether each of these rows comes after `keep` of its twins, and a number for its set of twins."""
+def _late_twins(index: Rows, rows: Array, is_rare: Array, max_duplicates: int) -> tuple[Array, Array]:
+    """Whether each of these rows comes after `max_duplicates` of its twins, and a number for its set of twins."""
     slots = 1 << (2 * len(rows)).bit_length()
     earlier, sets = np.empty((2, len(rows)), np.int32)
     _count_earlier_twins(index, rows, is_rare, np.zeros((slots, 3), np.int32), earlier, sets)
-    return earlier >= keep, sets
+    return earlier >= max_duplicates, sets
 
 
 @step
@@ -122,9 +122,11 @@ def _settle_close_call(
         if seen[at] == query:
             continue
         if is_first:
-            merit = merit_of(rule.measure, overlap(rule.measure, dense, index, row), queries, query, index, row)
-            is_in_reach = merit + abs(merit) * rule.error + 1 / TICKS >= best.bars[query]
-            if not (is_in_reach and is_near_half_tick(merit, queries, query, index, row)):
+            signed_score = signed_score_of(
+                rule.measure, overlap(rule.measure, dense, index, row), queries, query, index, row
+            )
+            is_in_reach = signed_score + abs(signed_score) * rule.error + 1 / TICKS >= best.thresholds[query]
+            if not (is_in_reach and is_near_half_tick(signed_score, queries, query, index, row)):
                 return
             is_first = False
         consider(rule, queries, query, dense, index, signed(row), best)

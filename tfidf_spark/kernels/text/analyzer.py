@@ -9,7 +9,7 @@ import pyarrow as pa
 import Stemmer
 from scipy import sparse
 
-from tfidf_spark.kernels.arrays import Matrix, matrix_of, number
+from tfidf_spark.kernels.arrays import Matrix, factorize, matrix_of
 from tfidf_spark.kernels.text.folding import HANGUL, UNSPACED, Folding, folding, without_punctuation
 from tfidf_spark.kernels.text.ngrams import character_ngrams, word_ngrams
 from tfidf_spark.kernels.text.spelling import with_teh_marbuta, without_latin_accents
@@ -48,7 +48,7 @@ class Analyzer:
             matrices = [part.counted() for part in parts]
         if len(parts) == 1 and not self._ngrams_may_coincide:
             return matrices[0], parts[0].terms
-        numbers, terms = number(pa.concat_arrays([part.terms for part in parts]))
+        numbers, terms = factorize(pa.concat_arrays([part.terms for part in parts]))
         merging = matrix_of(np.arange(len(numbers) + 1), numbers, np.ones_like(numbers), len(terms))
         return sparse.hstack(matrices, format="csr") @ merging, terms
 
@@ -77,7 +77,7 @@ class Analyzer:
         distinct = words.terms.to_pylist()
         expected = list(map(with_teh_marbuta, distinct)) if self.fold_spelling and self.stem == "arabic" else distinct
         stems = Stemmer.Stemmer(self.stem, 0).stemWords(expected)
-        numbers, terms = number(pa.array(map(lambda stem, word: stem or word, stems, distinct), pa.string()))
+        numbers, terms = factorize(pa.array(map(lambda stem, word: stem or word, stems, distinct), pa.string()))
         return Tokens(words.offsets, numbers[words.numbers], terms)
 
     @property

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfidf_spark.kernels.arrays import Array, number, offsets_of, per_entry, positions_in_rows, unpack
+from tfidf_spark.kernels.arrays import Array, factorize, offsets_of, per_entry, positions_in_rows, unpack
 from tfidf_spark.kernels.text.tokens import Tokens, spans_of
 
 
@@ -24,7 +24,7 @@ def word_ngrams(words: Tokens, least: int, most: int) -> Iterator[Tokens]:
             counts = np.maximum(np.diff(words.offsets) - size + 1, 0)
             offsets, shorter = _starts(grams.offsets, counts)
             last = _starts(words.offsets, counts)[1] + size - 1
-            numbers, distinct = number(grams.numbers[shorter].astype(np.int64) * width + words.numbers[last])
+            numbers, distinct = factorize(grams.numbers[shorter].astype(np.int64) * width + words.numbers[last])
             heads, tails = np.divmod(distinct.to_numpy(), width)
             terms = pc.binary_join_element_wise(grams.terms.take(heads), words.terms.take(tails), " ")
             grams = Tokens(offsets, numbers, terms)
@@ -40,4 +40,4 @@ def character_ngrams(words: pa.Array, least: int, most: int) -> Iterator[Tokens]
     for size in range(least, most + 1):
         offsets, starts = _starts(word_offsets, np.maximum(np.diff(word_offsets) - size + 1, int(size == least)))
         ends = np.minimum(starts + size, per_entry(word_offsets[1:], offsets))
-        yield Tokens(offsets, *number(spans_of(data, characters[starts], characters[ends])))
+        yield Tokens(offsets, *factorize(spans_of(data, characters[starts], characters[ends])))

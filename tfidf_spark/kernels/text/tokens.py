@@ -11,13 +11,13 @@ import pyarrow.compute as pc
 from tfidf_spark.kernels.arrays import (
     Array,
     Matrix,
+    as_array,
+    factorize,
     matrix_of,
-    number,
     offsets_of,
     pack,
     per_entry,
     positions_in_rows,
-    whole,
 )
 from tfidf_spark.kernels.jit import kernel, signed, step
 from tfidf_spark.kernels.text.folding import HANGUL, KINDS, LETTER, MARK, SEPARATOR, UNSPACED, Folding, decode
@@ -64,7 +64,7 @@ def words_of(texts: pa.Array, folding: Folding, paired: tuple[int, ...]) -> Toke
     size = int(offsets[-1])
     spelled, ends, counts = (np.empty(2 * size + 1, np.uint8), np.empty(size + 2, np.int32), np.zeros_like(offsets))
     _scan(offsets, data, folding.kinds, roles, spelled, ends, counts)
-    return Tokens(counts, *number(pack(ends[: counts[-1] + 1], spelled, pa.string())))
+    return Tokens(counts, *factorize(pack(ends[: counts[-1] + 1], spelled, pa.string())))
 
 
 def matches_of(texts: list[str], pattern: str) -> Tokens:
@@ -72,18 +72,18 @@ def matches_of(texts: list[str], pattern: str) -> Tokens:
     find = re.compile(pattern).findall
     found = [list(filter(None, find(text))) for text in texts]
     offsets = offsets_of(np.fromiter(map(len, found), np.int64, len(found)))
-    return Tokens(offsets, *number(pa.array(list(chain.from_iterable(found)), pa.string())))
+    return Tokens(offsets, *factorize(pa.array(list(chain.from_iterable(found)), pa.string())))
 
 
 def flattened(lists: pa.Array | pa.ChunkedArray) -> tuple[Array, pa.Array]:
     """Lists of strings as offsets and strings. A null list is an empty one."""
-    return offsets_of(pc.list_value_length(lists).fill_null(0).to_numpy()), whole(pc.list_flatten(lists))
+    return offsets_of(pc.list_value_length(lists).fill_null(0).to_numpy()), as_array(pc.list_flatten(lists))
 
 
 def given_terms(lists: pa.Array) -> Tokens:
     """The elements of lists of strings as they are, but for null and empty ones."""
     offsets, terms = flattened(lists)
-    return Tokens(offsets, *number(terms.cast(pa.string()))).without(pa.array(["", None], pa.string()))
+    return Tokens(offsets, *factorize(terms.cast(pa.string()))).without(pa.array(["", None], pa.string()))
 
 
 @step

@@ -1,5 +1,6 @@
 """`report.html`: aggregates and a few examples, to help choose a threshold and prune a vocabulary."""
 
+from collections.abc import Mapping
 from importlib.resources import files
 from typing import Any
 
@@ -7,20 +8,21 @@ from jinja2 import Environment, StrictUndefined
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from tfidf_spark.dataflow.blocks import Materialized
+from tfidf_spark.dataflow.frames import totals
 from tfidf_spark.errors import printable, shortened
-from tfidf_spark.job.context import Job
 from tfidf_spark.output.manifest import Manifest
-from tfidf_spark.settings import DISTANCES, OPTIONS, flag
-from tfidf_spark.stages.frames import totals
-from tfidf_spark.viewing.terminal import summary_facts
+from tfidf_spark.settings import OPTIONS, flag
 
 BANDS = 10
 _SNIPPET = 220
 
 
-def render_report(job: Job, manifest: Manifest) -> str:
+def render_report(blocks: Mapping[str, Materialized], corpora: list[DataFrame], manifest: Manifest) -> str:
     """The page. It needs no network, and has no script."""
-    tables = job.tables.frames
+    tables = {name: table.to_rows() for name, table in blocks.items()}
+    if "pairs" in blocks:
+        tables["pairs"] = blocks["pairs"].to_rows("id", "neighbor_id", "rank", "score")
     bands = _bands(tables["pairs"], manifest) if manifest.counts.get("pairs") else []
     clusters = _largest_clusters(tables["clusters"]) if "clusters" in tables else None
     examples = [example for band in bands for example in band["examples"]]
@@ -30,19 +32,19 @@ def render_report(job: Job, manifest: Manifest) -> str:
     ]
     if manifest.kind == "words":
         texts: list[dict[Any, str]] = [{}]
-    elif len(job.corpora) == 1:
-        texts = [_snippets(job.corpora[0].documents, ids[0] + ids[1])]
+    elif len(corpora) == 1:
+        texts = [_snippets(corpora[0], ids[0] + ids[1])]
     else:
-        texts = [_snippets(corpus.documents, wanted) for corpus, wanted in zip(job.corpora, ids, strict=True)]
+        texts = [_snippets(corpus, wanted) for corpus, wanted in zip(corpora, ids, strict=True)]
 
     # Every value passes `finalize` and is then escaped, so a user's text stays text.
     environment = Environment(autoescape=True, undefined=StrictUndefined, finalize=lambda value: printable(str(value)))
     template = environment.from_string(files(__package__).joinpath("report.html.j2").read_text("utf-8"))
     return template.render(
         manifest=manifest,
-        facts=summary_facts(manifest),
+        facts=manifest.summary(),
         options=_options(manifest),
-        is_distance=job.settings.measure in DISTANCES,
+        is_distance=manifest.stored_settings().is_distance,
         bands=bands,
         clusters=clusters,
         texts=texts[0],
@@ -68,7 +70,7 @@ def _options(manifest: Manifest) -> list[str]:
 
 def _bands(pairs: DataFrame, manifest: Manifest) -> list[dict[str, Any]]:
     """Equal bands of score, best first, each with its count and two example pairs."""
-    is_distance = manifest.settings["measure"] in DISTANCES
+    is_distance = manifest.stored_settings().is_distance
     width = (totals(pairs, most=F.max("score"))["most"] or 1.0) / BANDS if is_distance else 1 / BANDS
     band = F.least(F.floor(F.round(F.col("score") / width, 9)), F.lit(BANDS - 1)).alias("band")
     # A hash of the score picks examples that are the same in every run, without reading the ids of all pairs.
@@ -123,5 +125,6 @@ def _largest_clusters(clusters: DataFrame) -> list[dict[str, Any]]:
 
 
 def _snippets(documents: DataFrame, ids: list[Any]) -> dict[Any, str]:
-    rows = documents.where(F.col("id").isin(ids)).select("id", F.substring("text", 1, 2 * _SNIPPET)).collect()
-    return {row[0]: shortened(" ".join((row[1] or "").split()), _SNIPPET) for row in rows}
+    text = F.concat_ws(" ", "text")  # It may be an array of terms.
+    rows = documents.where(F.col("id").isin(ids)).select("id", F.substring(text, 1, 2 * _SNIPPET)).collect()
+    return {row[0]: shortened(" ".join(row[1].split()), _SNIPPET) for row in rows}

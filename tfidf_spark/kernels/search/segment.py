@@ -1,4 +1,4 @@
-"""Search one block of rows for many queries, exactly, by whichever way is the quicker."""
+"""Search one segment of rows for many queries, exactly, by whichever way is the quicker."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfidf_spark.kernels.arrays import Array, Matrix, matrix_of, number, offsets_of, positions_in_rows, row_sums
+from tfidf_spark.kernels.arrays import Array, Matrix, factorize, matrix_of, offsets_of, positions_in_rows, row_sums
 from tfidf_spark.kernels.search import prefix
 from tfidf_spark.kernels.search.best import Best, start_best, take_admitted
 from tfidf_spark.kernels.search.head import HEAD_SHARE, Parts, lay_out, split
-from tfidf_spark.kernels.search.measures import DICE, DISTANCES, PRODUCTS, TICKS, Rows, Rule, rounding_error
+from tfidf_spark.kernels.search.scoring import BY_CODE, DISTANCES, PRODUCTS, TICKS, Rows, Rule, rounding_error
 from tfidf_spark.kernels.search.sweep import sweep
 from tfidf_spark.kernels.search.tiles import TILE_ROWS, tiles_of
 from tfidf_spark.kernels.search.twins import search_shadowed, split_twins
@@ -33,23 +33,23 @@ class Side(NamedTuple):
 
 
 class Hits(NamedTuple):
-    """Pairs, in the order of their queries. A merit is a similarity, or a distance negated."""
+    """Pairs, in the order of their queries."""
 
     queries: Array
     rows: Array
-    merits: Array
+    signed_scores: Array
 
 
 def rows_of(measure: int, side: Side, terms: Array) -> Rows:
     """A side as the kernels take it. Arrays have one type each, so that kernels compile once."""
-    weights = np.ones(len(terms)) if measure == DICE else side.weights
+    weights = np.ones(len(terms)) if BY_CODE[measure].is_binary else side.weights
     sizes = row_sums(side.offsets, weights * weights if measure in PRODUCTS else weights)
     views = [terms.astype(np.int32, copy=False).view(np.uint32), weights.view()]
     for view in views:
         view.flags.writeable = False
-    ranks = np.empty(len(side.by_id), np.int32)
-    ranks[side.by_id] = np.arange(len(ranks))
-    return Rows(side.offsets.astype(np.uint32), views[0], views[1], sizes, side.groups.astype(np.int32), ranks)
+    id_order = np.empty(len(side.by_id), np.int32)
+    id_order[side.by_id] = np.arange(len(id_order))
+    return Rows(side.offsets.astype(np.uint32), views[0], views[1], sizes, side.groups.astype(np.int32), id_order)
 
 
 def _close_gaps(left: Array, right: Array) -> tuple[Array, Array, int]:
@@ -57,16 +57,16 @@ def _close_gaps(left: Array, right: Array) -> tuple[Array, Array, int]:
     width = int(max(left.max(), right.max())) + 1
     if width <= max(1 << 20, (len(left) + len(right)) // 8):
         return left, right, width
-    numbers, distinct = number(np.concatenate([left, right]))
+    numbers, distinct = factorize(np.concatenate([left, right]))
     places = np.empty(len(distinct), np.int32)
     places[np.argsort(distinct.to_numpy())] = np.arange(len(distinct))
     return places[numbers[: len(left)]], places[numbers[len(left) :]], len(distinct)
 
 
-class Block:
-    """Indexed rows, ready for these queries. Of rows that tie with each other, `keep` are sure to be found."""
+class Segment:
+    """Indexed rows, ready for these queries. Of twins, the first `max_duplicates` by id are sure to be found."""
 
-    def __init__(self, measure: int, queries: Side, index: Side, keep: int) -> None:
+    def __init__(self, measure: int, queries: Side, index: Side, max_duplicates: int) -> None:
         query_terms, index_terms, self.width = _close_gaps(queries.terms, index.terms)
         self.queries = rows_of(measure, queries, query_terms)
         self.index = rows_of(measure, index, index_terms)
@@ -74,12 +74,12 @@ class Block:
         self.rule = Rule(measure, rounding_error(longest))
         self._matrix: Matrix = matrix_of(index.offsets, index_terms, self.index.weights, self.width)
         self._by_id = index.by_id
-        self._members, self._shadowed = split_twins(self._matrix, self.index, index.by_id, keep)
+        self._members, self._shadowed = split_twins(self._matrix, self.index, index.by_id, max_duplicates)
         self._layout = lay_out(measure, self.index, self._members, self.width)
         self._dense = np.zeros(self.width)
 
     def improve(self, best: Best) -> Hits:
-        """Offer this block's rows to each query's best so far. Return those that won a place."""
+        """Offer this segment's rows to each query's best so far. Return those that won a place."""
         return self._search(self.queries, best)
 
     def reaching(self, floors: Array, capacity: int) -> Iterator[Hits]:
@@ -96,7 +96,9 @@ class Block:
                 is_full = (best.counts == k) & (k < rows)
                 full.append(chosen[is_full])
                 is_whole = ~is_full[hits.queries]
-                yield Hits(chosen[hits.queries[is_whole]].astype(np.int32), hits.rows[is_whole], hits.merits[is_whole])
+                yield Hits(
+                    chosen[hits.queries[is_whole]].astype(np.int32), hits.rows[is_whole], hits.signed_scores[is_whole]
+                )
             pending, k = np.concatenate(full), k * 16
 
     def _search(self, queries: Rows, best: Best) -> Hits:
@@ -104,8 +106,8 @@ class Block:
         if len(self._shadowed.members):
             seen = np.full(len(self._shadowed.members), -1, np.int32)
             search_shadowed(self.rule, queries, self.index, self._shadowed, seen, self._dense, best)
-        found_by, ranks, merits = take_admitted(best)
-        return Hits(found_by, self._by_id[ranks], merits)
+        found_by, id_order, signed_scores = take_admitted(best)
+        return Hits(found_by, self._by_id[id_order], signed_scores)
 
     def _take(self, chosen: Array) -> Rows:
         rows = self.queries
@@ -114,7 +116,7 @@ class Block:
         lengths = np.diff(rows.offsets)[chosen]
         offsets = offsets_of(lengths)
         entries = np.repeat(rows.offsets[chosen], lengths) + positions_in_rows(offsets)
-        side = Side(offsets, rows.terms[entries], rows.weights[entries], rows.groups[chosen], rows.ranks[:0])
+        side = Side(offsets, rows.terms[entries], rows.weights[entries], rows.groups[chosen], rows.id_order[:0])
         return rows_of(self.rule.measure, side, side.terms)
 
     def _sweep(self, queries: Rows, chosen: Array, best: Best) -> None:
@@ -132,11 +134,11 @@ class Block:
     def _search_prefixes(self, queries: Rows, best: Best) -> Array:
         """Use the prefix filter for as long as it costs less than a sweep. Return the queries that are left."""
         measure = self.rule.measure
-        suits = self._suits_prefixes(queries, best.bars)
+        suits = self._suits_prefixes(queries, best.thresholds)
         chosen = np.flatnonzero(suits)
         if not len(chosen) or self._sweep_cost * len(chosen) < INDEXING_COST * len(self.index.terms):
             return np.arange(len(suits))
-        postings = prefix.index_prefixes(measure, best.bars[chosen].min(), self.index, self._members, self.width)
+        postings = prefix.index_prefixes(measure, best.thresholds[chosen].min(), self.index, self._members, self.width)
         is_trial = np.arange(len(chosen)) % max(1, len(chosen) // TRIAL_QUERIES) == 0
         rest = chosen[~is_trial]
         # Queries with the same rarest term read the same postings, so they go together.

@@ -1,0 +1,65 @@
+"""What the library asks of a Spark session. A Spark Connect session has no context, so it gets other means."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pyspark import SparkContext, StorageLevel
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from tfidf_spark.errors import input_errors_unwrapped
+
+
+def context_of(spark: SparkSession) -> SparkContext | None:
+    """The session's context, unless it is a Spark Connect session."""
+    return spark.sparkContext if isinstance(spark, SparkSession) else None
+
+
+def materialize(frame: DataFrame, eager: bool = True) -> DataFrame:
+    """Compute a result now, or else on its first use, and hold it on the executors until nothing refers to it.
+
+    What is lost with an executor is computed again, so each partition must be a function of its input's rows.
+    """
+    with input_errors_unwrapped():
+        if context_of(frame.sparkSession) is None:
+            # A client cannot keep the lineage, so a second executor holds a copy.
+            return frame.localCheckpoint(eager=True, storageLevel=StorageLevel.MEMORY_AND_DISK_2)
+        # This needs private API. A local checkpoint drops the lineage, and so dies with an executor. `persist` keeps
+        # it, but is never freed, is silently computed anew when a source table is written to, and makes plans grow
+        # exponentially with their depth. So take the checkpoint's cached RDD, and cancel the cut of its lineage.
+        held: Any = frame.localCheckpoint(eager=False)
+        rdd = held._jdf.queryExecution().analyzed().rdd()
+        getattr(rdd, "checkpointData_$eq")(held.sparkSession._jvm.scala.Option.empty())
+        if eager:
+            rdd.count()
+        return held  # type: ignore[no-any-return]
+
+
+def cores_of(spark: SparkSession) -> int:
+    """How many tasks can run at once."""
+    if stated := spark.conf.get("spark.sql.leafNodeDefaultParallelism", None):
+        return int(stated)
+    if context := context_of(spark):
+        return context.defaultParallelism
+    return spark.range(1 << 16).select(F.spark_partition_id()).distinct().count()  # A range has a partition for each.
+
+
+@contextmanager
+def described_jobs(spark: SparkSession, description: str) -> Iterator[None]:
+    """Name the jobs that this thread starts in the Spark UI, and cancel just those if it fails."""
+    if not (context := context_of(spark)):
+        yield
+        return
+    before, tag = context.getLocalProperty("spark.job.description"), f"tfidf-spark-{uuid.uuid4().hex}"
+    context.setJobDescription(description)
+    context.addJobTag(tag)
+    try:
+        yield
+    except BaseException:
+        context.cancelJobsWithTag(tag)
+        raise
+    finally:
+        context.removeJobTag(tag)
+        context.setLocalProperty("spark.job.description", before)  # type: ignore[arg-type]

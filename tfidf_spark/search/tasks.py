@@ -1,0 +1,65 @@
+"""What a search task does with its rows: it holds the queries, and lets the indexed rows pass in segments."""
+
+import logging
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import types as T
+
+from tfidf_spark.dataflow.blocks import BLOCK_BYTES, Block, Blocks, Materialized
+from tfidf_spark.dataflow.frames import schema_of
+from tfidf_spark.dataflow.session import cores_of
+from tfidf_spark.dataflow.shuffle import map_buckets
+from tfidf_spark.kernels.arrays import in_parts, rebatch
+from tfidf_spark.search.delivery import deliver, sides_of
+from tfidf_spark.search.plan import PER_INDEX_BYTE, PER_ROW, SEGMENT_SHARE, plan_search
+
+logger = logging.getLogger(__name__)
+
+_LEAST_SEGMENT_BYTES = 16 << 20
+
+
+@dataclass(frozen=True)
+class Finder:
+    """A kernel that a task can run on some queries and segments."""
+
+    run: Callable[[pa.Table, Iterable[pa.Table]], Iterable[pa.Table]]
+    columns: dict[str, T.DataType]  # What it gives besides id and neighbor_id.
+    bytes_per_query: int
+
+
+def run_search(queries: Materialized, index: Materialized, finder: Finder, task_memory: int) -> Blocks:
+    """What a kernel finds for all these queries. A `rank` is left out if it would count within a shard only."""
+    tasks, needs_merge = plan_search(
+        queries.sizes, index.sizes, finder.bytes_per_query, task_memory, cores_of(queries.spark)
+    )
+    logger.info(f"searching for {queries.rows:,} documents among {index.rows:,} in {len(tasks):,} tasks")
+    columns = {name: kind for name, kind in finder.columns.items() if name != "rank" or not needs_merge}
+    schema = schema_of(id=queries.schema["id"].dataType, neighbor_id=index.schema["id"].dataType, **columns)
+
+    def search(number: int, delivered: Iterator[Block]) -> Iterator[Block]:
+        asking, indexed = (map(_with_terms, side) for side in sides_of(tasks[number], delivered))
+        for held in _joined(asking, sys.maxsize):  # This is one table, unless all the queries are empty.
+            found = finder.run(held, _segments(indexed, held.nbytes, task_memory))
+            yield from map(Block, rebatch((pairs.select(schema.names) for pairs in found), BLOCK_BYTES // 2))
+
+    return map_buckets(deliver(queries, index, tasks), search, schema)
+
+
+def _with_terms(vectors: pa.Table) -> pa.Table:
+    has_terms = pc.greater(pc.list_value_length(vectors["indices"]), 0)
+    return vectors if pc.all(has_terms).as_py() else vectors.filter(has_terms)
+
+
+def _joined(tables: Iterable[pa.Table], size: int, row_bytes: int = 0) -> Iterator[pa.Table]:
+    return map(pa.Table.combine_chunks, rebatch(tables, size, row_bytes))
+
+
+def _segments(indexed: Iterable[pa.Table], query_bytes: int, task_memory: int) -> Iterator[pa.Table]:
+    """Each segment costs a pass over the queries. Where those are few, small ones win: they need less fresh memory."""
+    size = min(int(task_memory * SEGMENT_SHARE / PER_INDEX_BYTE), max(_LEAST_SEGMENT_BYTES, 4 * query_bytes))
+    parts = (part for table in indexed for part in in_parts(table, size))  # One block may be more than that.
+    return _joined(parts, size, PER_ROW // PER_INDEX_BYTE)
