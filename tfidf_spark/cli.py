@@ -35,6 +35,8 @@ def _add_options(parser: argparse.ArgumentParser, names: list[str]) -> None:
             extra = {"action": argparse.BooleanOptionalAction}
         elif about["check"] in (check.texts, check.pairs):
             extra["action"], default = "append", " ".join(default)  # type: ignore[arg-type]
+        elif about["check"] is check.weights:
+            extra["nargs"] = "+"
         elif isinstance(about["metavar"], tuple):
             extra["nargs"] = len(about["metavar"])
         text = about["help"] + (f" (default: {default})" if default else "")

@@ -73,6 +73,10 @@ def real_number(least: float, most: float = math.inf) -> Check:
     return check
 
 
+def weights(value: Any) -> tuple[float, ...]:
+    return tuple(map(real_number(1e-6, 1e6), value if isinstance(value, list | tuple) else [value]))
+
+
 def count_or_share(value: Any) -> int | str:
     if re.fullmatch("[0-9]+", str(value)):
         return int(value)

@@ -90,20 +90,27 @@ class Settings:
     idf: str | None = _choice(WEIGHTS, IDF, None, "alter the preset's inverse document frequency")
     norm: str | None = _choice(WEIGHTS, NORMS, None, "alter the preset's norm")
     log_base: str | None = _choice(WEIGHTS, LOGS, None, "alter the preset's logarithm")
+    field_weights: tuple[float, ...] = _option(WEIGHTS, check.weights, (), "W",
+        "one weight for each --text-column; each field is weighed apart, at unit length")
     k1: float | None = _option(WEIGHTS, check.real_number(0, 1000), None, "X", "BM25's saturation (default: 1.2)")
     b: float | None = _option(WEIGHTS, check.real_number(0, 1), None, "X", "BM25's length effect (default: 0.75)")
 
     measure: str = _choice(PAIRS, MEASURES, "cosine", "how documents are compared")
     top_k: int | str = _option(PAIRS, check.whole_number(0, words=("all",)), 10, "K",
         "neighbours for each document; 0 for vectors only; all needs a threshold")
-    min_score: float | None = _option(PAIRS, check.real_number(0, 1), None, "X", "the least similarity to list")
+    min_score: float | None = _option(PAIRS, check.real_number(0), None, "X", "the least similarity to list")
     max_distance: float | None = _option(PAIRS, check.real_number(0), None, "X", "the greatest distance to list")
     unique_pairs: bool = _switch(PAIRS, "list each pair once, smaller id first")
     within: str | None = _option(PAIRS, check.text, None, "COLUMN", "pair only documents that agree on this")
+    across: str | None = _option(PAIRS, check.text, None, "COLUMN", "pair only documents that differ in this")
+    before: str | None = _option(PAIRS, check.text, None, "COLUMN", "list only neighbours with a smaller value in this")
+    pairs: str | None = _option(PAIRS, check.text, None, "FILE", "score just these pairs (id, neighbor_id)")
+    one_to_one: bool = _switch(PAIRS, "with --against, keep the best pairs that share no document")
     against: str | None = _option(PAIRS, check.text, None, "OTHER", "find the matches in this corpus")
     against_where: str | None = _option(PAIRS, check.text, None, "SQL", "--where for OTHER (default: every row)")
     against_id_column: str | None = _option(PAIRS, check.text, None, "COLUMN", "--id-column for OTHER")
     against_text_column: tuple[str, ...] = _option(PAIRS, check.texts, (), "COLUMN", "--text-column for OTHER")
+    against_keep_column: tuple[str, ...] = _option(PAIRS, check.texts, (), "COLUMN", "--keep-column for OTHER")
 
     explain: int = _option(MORE, check.whole_number(0), 0, "N", "give each pair its N weightiest shared terms")
     keywords: int = _option(MORE, check.whole_number(0), 0, "N", "write each document's N weightiest terms")
@@ -112,6 +119,7 @@ class Settings:
 
     model: str | None = _option(RUNS, check.text, None, "PREVIOUS", "use that output's terms and weights")
     extend: str | None = _option(RUNS, check.text, None, "PREVIOUS", "add INPUT to that output's documents")
+    sync: bool = _switch(RUNS, "with --extend, INPUT is the whole corpus: find what was added, changed and removed")
     remove: str | None = _option(RUNS, check.text, None, "IDS", "with --extend, a file of ids to take out")
 
     context: int | str = _option(WORDS, check.whole_number(1, 100, ("document",)), "document", "document|N",
@@ -157,6 +165,10 @@ class Settings:
             (not self.text_column, "--text-column needs at least one column."),
             (is_distance and self.min_score is not None, f"{self.measure} is a distance. Use --max-distance."),
             (not is_distance and self.max_distance is not None, f"{self.measure} is a similarity. Use --min-score."),
+            (
+                (self.min_score or 0) > (highest := MEASURES[self.measure].highest),
+                f"--min-score must be a number from 0 to {highest:g} for {self.measure}, not {self.min_score}.",
+            ),
             (self.top_k == "all" and not has_threshold, f"--top-k all needs a threshold. Add {threshold}."),
             (self.clusters and not has_threshold, f"--clusters needs a threshold. Add {threshold}."),
             (self.top_k == 0 and self.explain, "--explain needs pairs, and --top-k 0 asks for none."),
@@ -169,6 +181,8 @@ class Settings:
             (describes_other and not self.against, "The --against-… options describe OTHER. Add --against OTHER."),
             (self.model and self.extend, "--extend uses its run's model already. Drop --model."),
             (self.remove and not self.extend, "--remove takes documents out of a run. Add --extend PREVIOUS."),
+            (self.sync and not self.extend, "--sync compares INPUT with a run. Add --extend PREVIOUS."),
+            (self.sync and self.remove, "--sync removes whatever INPUT lacks. Drop --remove."),
             (self.weighting == "ppmi" and alters_ppmi, "--weighting ppmi has no tf or idf to alter."),
             (self.weighting != "ppmi" and self.smoothing is not None, "--smoothing needs --weighting ppmi."),
             (
@@ -207,8 +221,8 @@ class Settings:
 
     @property
     def carried(self) -> tuple[str, ...]:
-        """The columns that go with a document: those to keep, and the one to group by."""
-        names = (*self.keep_column, *filter(None, [self.within]))
+        """The columns that go with a document: those to keep, and those that say which documents may pair."""
+        names = (*self.keep_column, *filter(None, [self.within, self.across, self.before]))
         return tuple({name.strip().casefold(): name for name in names}.values())
 
     def in_effect(self, name: str) -> Any:
@@ -259,7 +273,10 @@ def options_in(*groups: str) -> list[str]:
     return [name for name, option in OPTIONS.items() if option.metadata["group"] in groups]
 
 
-_NOT_FOR_WORDS = [*options_in(RUNS), "keep_column", "within", *(name for name in OPTIONS if name.startswith("against"))]
+_NOT_FOR_WORDS = [
+    *options_in(RUNS), *(name for name in OPTIONS if name.startswith("against")),
+    "keep_column", "within", "across", "before", "one_to_one", "field_weights",
+]  # fmt: skip
 COMMAND_OPTIONS = {
     "run": [name for name in OPTIONS if name not in options_in(WORDS)],
     "words": [name for name in OPTIONS if name not in _NOT_FOR_WORDS],

@@ -17,6 +17,7 @@ class Measure:
     is_distance: bool
     is_symmetric: bool  # Clusters and unique pairs need this.
     multiplies: bool
+    highest: float = 1.0  # No similarity is above this.
     is_binary: bool = False  # Every weight counts as 1.
     ignores_length: bool = False  # Scaling a row changes no score, so rows of any size may share a tile.
 
