@@ -7,7 +7,7 @@ BIN := $(abspath $(VENV))/bin
 # Activates the environment, and the project's own Java if it has one.
 WITH := PATH="$(BIN):$$PATH" scripts/with-java
 
-.PHONY: run test test-spark-3.5 test-connect cluster-test scale-test lint package bench quality clean
+.PHONY: run test test-slow test-spark-3.5 test-local-cluster test-connect cluster-test scale-test lint package bench quality clean
 .DELETE_ON_ERROR:
 
 run: $(VENV)/.installed
@@ -17,8 +17,15 @@ run: $(VENV)/.installed
 test: $(VENV)/.installed-dev
 	$(WITH) pytest -q -n 2 --dist loadfile $(TESTS)
 
+test-slow:
+	$(MAKE) test TESTS='-m slow'
+
 test-spark-3.5:
 	$(MAKE) test VENV=.venv-3.5 SPARK='pyspark==3.5.*' TESTS='tests/stages tests/reading tests/job'
+
+# Two executors need the cores to themselves, so these tests run in one process.
+test-local-cluster:
+	TFIDF_TEST_SESSION=cluster $(MAKE) test TESTS='-n 0 -m local_cluster'
 
 test-connect:
 	TFIDF_TEST_SESSION=connect $(MAKE) test TESTS=tests/stages
