@@ -1,9 +1,9 @@
-"""Every option, once. Flags, TOML keys, Python keywords and the manifest all derive from `Settings`."""
+"""Every option, once. Flags, TOML keys, Python keywords and the manifest all derive from this table."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import Field, dataclass, field, fields, replace
 from difflib import get_close_matches
-from typing import Any, Self
+from typing import Any
 
 import Stemmer
 
@@ -11,16 +11,11 @@ from tfidf_spark import options as check
 from tfidf_spark.errors import InputError, shortened
 from tfidf_spark.kernels.measures import MEASURES
 from tfidf_spark.kernels.weights import IDF, LOGS, NORMS, PPMI, PRESETS, TF, Weighting
-from tfidf_spark.recipes import RECIPES, read_recipe
+from tfidf_spark.recipes import RECIPES
 
 RECIPE, INPUT, COLUMNS, TERMS, WEIGHTS, PAIRS, MORE, RUNS, WORDS, SPARK = (
     "Recipe", "Input", "Documents", "Terms", "Weights", "Pairs", "More output", "Runs", "Words", "Spark",
 )  # fmt: skip
-
-_TEXT_AS_IT_IS = {
-    "split": None, "strip_html": False, "spelling": "exact", "punctuation": "split", "token_pattern": None,
-    "strip_accents": False,
-}  # fmt: skip
 
 
 def _option(group: str, checked: check.Check, default: Any, metavar: str | tuple[str, str], about: str) -> Any:
@@ -41,8 +36,8 @@ def flag(name: str) -> str:
 
 
 @dataclass(frozen=True)
-class Settings:
-    """What a run does. Values are checked, and brought to one form, when the object is made."""
+class Options:
+    """The options, and what follows from their values. `Settings` adds the checks."""
 
     # fmt: off
     recipe: str | None = _choice(RECIPE, RECIPES, None, "settings for a common job; --config and flags win")
@@ -134,67 +129,6 @@ class Settings:
     verbose: bool = _switch(SPARK, "show Spark's own log, and tracebacks")
     # fmt: on
 
-    def __post_init__(self) -> None:
-        for option in fields(self):
-            object.__setattr__(self, option.name, checked(option, getattr(self, option.name)))
-        if self.spelling is None:  # Settled here, so that a manifest holds the spelling itself and not "the default".
-            object.__setattr__(self, "spelling", "exact" if self.token_pattern or self.pretokenized else "fold")
-        for is_wrong, message in self._conflicts():
-            if is_wrong:
-                raise InputError(message)
-
-    @classmethod
-    def from_options(cls, given: Mapping[str, Any], allowed: Iterable[str]) -> Self:
-        """Settings from a user's options, which must be among the allowed ones. A recipe gives those it has."""
-        names = [*allowed, "recipe"]
-        require_known(given, names)
-        return cls(**with_recipe(given, names))
-
-    def _conflicts(self) -> list[tuple[Any, str]]:
-        is_distance, has_threshold = self.is_distance, self.threshold is not None
-        threshold = "--max-distance" if is_distance else "--min-score"
-        describes_other = self.against_where or self.against_id_column or self.against_text_column
-        alters_ppmi = self.tf or self.idf
-        alters_text = [flag(name) for name, value in _TEXT_AS_IT_IS.items() if getattr(self, name) != value]
-        return [
-            (
-                self.pretokenized and alters_text,
-                f"--pretokenized takes terms as they are. Drop {' and '.join(alters_text)}.",
-            ),
-            (self.token_pattern and self.spelling == "fold", "--token-pattern spells exactly. Drop --spelling fold."),
-            (not self.text_column, "--text-column needs at least one column."),
-            (is_distance and self.min_score is not None, f"{self.measure} is a distance. Use --max-distance."),
-            (not is_distance and self.max_distance is not None, f"{self.measure} is a similarity. Use --min-score."),
-            (
-                (self.min_score or 0) > (highest := MEASURES[self.measure].highest),
-                f"--min-score must be a number from 0 to {highest:g} for {self.measure}, not {self.min_score}.",
-            ),
-            (self.top_k == "all" and not has_threshold, f"--top-k all needs a threshold. Add {threshold}."),
-            (self.clusters and not has_threshold, f"--clusters needs a threshold. Add {threshold}."),
-            (self.top_k == 0 and self.explain, "--explain needs pairs, and --top-k 0 asks for none."),
-            (
-                (self.clusters or self.unique_pairs) and not MEASURES[self.measure].is_symmetric,
-                f"{self.measure} scores a pair differently from each side. Drop --clusters and --unique-pairs.",
-            ),
-            (self.against and self.clusters, "--against does not combine with --clusters. Drop one."),
-            (self.against and self.unique_pairs, "--against does not combine with --unique-pairs. Drop one."),
-            (describes_other and not self.against, "The --against-… options describe OTHER. Add --against OTHER."),
-            (self.model and self.extend, "--extend uses its run's model already. Drop --model."),
-            (self.remove and not self.extend, "--remove takes documents out of a run. Add --extend PREVIOUS."),
-            (self.sync and not self.extend, "--sync compares INPUT with a run. Add --extend PREVIOUS."),
-            (self.sync and self.remove, "--sync removes whatever INPUT lacks. Drop --remove."),
-            (self.weighting == "ppmi" and alters_ppmi, "--weighting ppmi has no tf or idf to alter."),
-            (self.weighting != "ppmi" and self.smoothing is not None, "--smoothing needs --weighting ppmi."),
-            (
-                self.formulas.tf != "bm25" and (self.k1, self.b) != (None, None),
-                "--k1 and --b belong to BM25. Add --weighting bm25 or --tf bm25.",
-            ),
-            (
-                self.context != "document" and (self.analyzer, self.ngrams) != ("word", (1, 1)),
-                "--context N counts single words. Drop --analyzer char and --ngram-range.",
-            ),
-        ]
-
     @property
     def formulas(self) -> Weighting:
         """The preset, with what the other options alter."""
@@ -231,41 +165,8 @@ class Settings:
             return self.ngrams
         return getattr(self.formulas if hasattr(self.formulas, name) else self, name)
 
-    def for_other(self) -> Self:
-        """The settings with which OTHER is read."""
-        id_column = self.against_id_column or self.id_column
-        text_column = self.against_text_column or self.text_column
-        return replace(self, where=self.against_where, id_column=id_column, text_column=text_column)
 
-
-OPTIONS: dict[str, Field[Any]] = {option.name: option for option in fields(Settings)}
-
-
-def with_recipe(given: Mapping[str, Any], allowed: Iterable[str]) -> dict[str, Any]:
-    """A user's options, over those settings of their `recipe` that are allowed here."""
-    name = checked(OPTIONS["recipe"], given.get("recipe"))
-    if name is None or given.get("extend"):  # An increment has all its settings from the earlier run.
-        return {**given, "recipe": None} if name else dict(given)
-    recipe = read_recipe(name)
-    wanted = set(allowed) - _overruled(recipe, given)
-    return {option: value for option, value in recipe.items() if option in wanted} | dict(given)
-
-
-def _overruled(recipe: Mapping[str, Any], given: Mapping[str, Any]) -> set[str]:
-    """The options that a recipe must leave alone, because the user's own leave them no meaning."""
-    chosen = {name: checked(option, {**recipe, **given}.get(name)) for name, option in OPTIONS.items()}
-    is_distance = MEASURES[chosen["measure"]].is_distance
-    rules = [
-        (chosen["model"], options_in(TERMS, WEIGHTS)),
-        (chosen["pretokenized"], list(_TEXT_AS_IT_IS)),
-        (chosen["analyzer"] == "word", ["ngram_range"]),
-        (chosen["context"] != "document", ["analyzer", "ngram_range"]),
-        (chosen["weighting"] != recipe.get("weighting"), ["tf"]),
-        (chosen["top_k"] == 0, ["explain"]),
-        (is_distance, ["min_score"]),
-        (chosen["against"] or chosen["max_distance" if is_distance else "min_score"] is None, ["clusters"]),
-    ]
-    return {name for applies, names in rules if applies for name in names}
+OPTIONS: dict[str, Field[Any]] = {option.name: option for option in fields(Options)}
 
 
 def options_in(*groups: str) -> list[str]:

@@ -1,0 +1,36 @@
+"""The options that a user did not give, but a recipe does."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from tfidf_spark.kernels.measures import MEASURES
+from tfidf_spark.recipes import read_recipe
+from tfidf_spark.settings.conflicts import TEXT_AS_IT_IS
+from tfidf_spark.settings.table import OPTIONS, TERMS, WEIGHTS, checked, options_in
+
+
+def with_recipe(given: Mapping[str, Any], allowed: Iterable[str]) -> dict[str, Any]:
+    """A user's options, over those settings of their `recipe` that are allowed here."""
+    name = checked(OPTIONS["recipe"], given.get("recipe"))
+    if name is None or given.get("extend"):  # An increment has all its settings from the earlier run.
+        return {**given, "recipe": None} if name else dict(given)
+    recipe = read_recipe(name)
+    wanted = set(allowed) - _overruled(recipe, given)
+    return {option: value for option, value in recipe.items() if option in wanted} | dict(given)
+
+
+def _overruled(recipe: Mapping[str, Any], given: Mapping[str, Any]) -> set[str]:
+    """The options that a recipe must leave alone, because the user's own leave them no meaning."""
+    chosen = {name: checked(option, {**recipe, **given}.get(name)) for name, option in OPTIONS.items()}
+    is_distance = MEASURES[chosen["measure"]].is_distance
+    rules = [
+        (chosen["model"], options_in(TERMS, WEIGHTS)),
+        (chosen["pretokenized"], list(TEXT_AS_IT_IS)),
+        (chosen["analyzer"] == "word", ["ngram_range"]),
+        (chosen["context"] != "document", ["analyzer", "ngram_range"]),
+        (chosen["weighting"] != recipe.get("weighting"), ["tf"]),
+        (chosen["top_k"] == 0, ["explain"]),
+        (is_distance, ["min_score"]),
+        (chosen["against"] or chosen["max_distance" if is_distance else "min_score"] is None, ["clusters"]),
+    ]
+    return {name for applies, names in rules if applies for name in names}
