@@ -32,9 +32,7 @@ _BATCH_BYTES = 8 << 20
 
 def read_columnar(spark: SparkSession, source: Source, settings: Settings) -> tuple[DataFrame, list[str]]:
     """The used columns and PLACE, and the names of all the columns that there are."""
-    key_types = partition_types(source.files)
-    files = files_meeting(spark, source.files, key_types, settings.where) or source.files[:1]
-    groups = list(_with_partition_columns(groups_by_schema(spark, replace(source, files=files)), key_types))
+    groups = file_groups(spark, source, settings)
     allows_missing = any((key.lower(), value.lower()) == ("mergeschema", "true") for key, value in settings.read_option)
     used = used_columns({group.files[0].name: group.schema for group in groups}, settings, allows_missing)
 
@@ -46,6 +44,13 @@ def read_columnar(spark: SparkSession, source: Source, settings: Settings) -> tu
     frames = (_scan(spark, source, group, own, dict(settings.read_option)) for group, own in scans.values())
     frame = reduce(lambda left, right: left.unionByName(right, allowMissingColumns=True), frames)
     return _without_null_types(frame), column_names(groups[0].schema)
+
+
+def file_groups(spark: SparkSession, source: Source, settings: Settings) -> list[FileGroup]:
+    """The files that `--where` may need, grouped by their columns, which include the KEY=VALUE folders."""
+    key_types = partition_types(source.files)
+    files = files_meeting(spark, source.files, key_types, settings.where) or source.files[:1]
+    return list(_with_partition_columns(groups_by_schema(spark, replace(source, files=files)), key_types))
 
 
 def _with_partition_columns(groups: list[FileGroup], types: dict[str, T.DataType]) -> Iterator[FileGroup]:

@@ -22,7 +22,7 @@ from tfidf_spark.reading.records import (
 )
 
 _SPACE = re.compile(r"\s*")
-_MOST_NAMES = 1000
+MOST_NAMES = 1000
 """Keys may be data, and so without number. No more than about this many are noted for a file."""
 
 
@@ -32,7 +32,7 @@ def read_json(text: TextIO, name: str, request: Request) -> Iterator[Item]:
     parents = {wanted[:place] for wanted in request.columns for place, each in enumerate(wanted) if each == "."}
     for number, (line, record) in enumerate(_records(text, name, request, names), 1):
         if isinstance(record, dict):
-            if len(names) < _MOST_NAMES:
+            if len(names) < MOST_NAMES:
                 names.update(record)
                 for parent in parents:
                     if isinstance(inner := field_of(record, parent), dict):
