@@ -31,6 +31,10 @@ def score(measure, a, b):
         value = added(map(min, both)) / added(map(max, both))
     elif measure == "dice":
         value = 2 * len(a.keys() & b.keys()) / (len(a) + len(b))
+    elif measure in ("dot", "bm25"):
+        value = added(x * y for x, y in both)
+    elif measure == "containment":
+        value = added(map(min, both)) / added(x for x, _ in both)
     elif measure == "manhattan":
         value = added(abs(x - y) for x, y in both)
     else:

@@ -13,6 +13,7 @@ from tests import brute
 from tfidf_spark.kernels.components import stars
 from tfidf_spark.kernels.measures import MEASURES
 from tfidf_spark.kernels.search import head, segment, tiles, twins
+from tfidf_spark.kernels.search.given import score_pairs
 from tfidf_spark.kernels.search.neighbors import Search, nearest, reaching
 
 every_measure = pytest.mark.parametrize("measure", MEASURES)
@@ -114,7 +115,8 @@ def test_every_pair_at_a_threshold_is_found_and_two_twins_keep_the_clusters(meas
         links = stars(reaching(search, table, in_blocks(table, 50), capacity=100, max_duplicates=2), budget=10)
     found = sorted(rows_of(pieces))
     assert found == [(a, b, score) for a, b, _, score in expected]
-    assert brute.clusters(vectors, rows_of(links)) == brute.clusters(vectors, expected)
+    if MEASURES[measure].is_symmetric:
+        assert brute.clusters(vectors, rows_of(links)) == brute.clusters(vectors, expected)
 
 
 @every_measure
@@ -180,7 +182,17 @@ def test_copies_and_templates_leave_few_rows_to_sweep(measure, own_weight):
 
 
 @pytest.mark.parametrize(
-    ("measure", "value"), [("cosine", 2 / 3), ("jaccard", 1 / 3), ("dice", 2 / 3), ("manhattan", 4), ("euclidean", 2)]
+    ("measure", "value"),
+    [
+        ("cosine", 2 / 3),
+        ("jaccard", 1 / 3),
+        ("dice", 2 / 3),
+        ("manhattan", 4),
+        ("euclidean", 2),
+        ("dot", 4),
+        ("bm25", 4),
+        ("containment", 1 / 2),
+    ],
 )
 def test_each_measure_on_a_pair_worked_by_hand(measure, value):
     found = searched({1: {0: 1, 2: 2, 3: 1}, 2: {0: 2, 1: 1, 2: 1}}, 1, measure)
@@ -195,6 +207,8 @@ def test_each_measure_on_a_pair_worked_by_hand(measure, value):
         ("dice", [1 / 4, 1 / 4]),
         ("manhattan", [4, 2]),
         ("euclidean", [12, 4]),
+        ("dot", [6, 2]),
+        ("containment", [2 / 7, 1 / 7]),
     ],
 )
 def test_shared_terms_come_weightiest_first(measure, parts):
@@ -203,6 +217,29 @@ def test_shared_terms_come_weightiest_first(measure, parts):
         shared = rows_of(nearest(Search(measure, explain=most), table, [table], 1))[0][-1]
         assert [each["index"] for each in shared] == ([0, 2] if measure == "dice" else [2, 0])[:most]
         assert [each["contribution"] for each in shared] == pytest.approx(parts[:most])
+
+
+def test_containment_is_the_share_of_the_query():
+    assert searched({1: {0: 1, 2: 2, 3: 1}, 2: {0: 1, 2: 1}}, 1, "containment") == [(1, 2, 1, 0.5), (2, 1, 1, 1.0)]
+
+
+@every_measure
+@given(vectors=corpora())
+@settings(max_examples=20)
+def test_given_pairs_are_scored_with_zeros_and_empty_vectors(measure, vectors):
+    left = [*vectors.values(), {}]
+    right = left[1:2] + left[:0:-1]
+    kinds = pa.schema({"indices": pa.list_(pa.int32()), "values": pa.list_(pa.float64())})
+    sides = (
+        pa.table([[sorted(row) for row in side], [[row[term] for term in sorted(row)] for row in side]], schema=kinds)
+        for side in (left, right)
+    )
+    found, is_distance = score_pairs(Search(measure, explain=100), *sides).to_pylist(), measure in brute.DISTANCES
+    for a, b, pair in zip(left, right, found, strict=True):
+        assert pair["score"] == (brute.score(measure, a, b) if is_distance or (a and b) else 0)
+        assert {each["index"] for each in pair["shared_terms"]} == a.keys() & b.keys()
+        total = sum(each["contribution"] for each in pair["shared_terms"])
+        assert is_distance or total == pytest.approx(pair["score"], abs=1e-12)
 
 
 @every_measure

@@ -7,7 +7,7 @@ distance negated, so that more is always better.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +33,9 @@ class Measure:
     # What two rows may lose together and still reach a signed score; `search/prefix.py` has the argument.
     allowance: Callable[[float], float]
     allowance_left: Callable[[float, float], float] = lambda allowance, loss: allowance - loss
+    counts_both_losses: bool = True  # Otherwise the other row may have any number of further terms for nothing.
+    # The allowance takes the signed score over this, which is a function of a and the greatest b.
+    scale: Callable[[float, float], float] = lambda a, b: 1.0
 
     @property
     def sign(self) -> float:
@@ -40,18 +43,29 @@ class Measure:
         return -1.0 if self.is_distance else 1.0
 
 
+_COSINE = Measure(
+    is_distance=False,
+    is_symmetric=True,
+    multiplies=True,
+    ignores_length=True,
+    signed_score=lambda overlap, union, a, b: min(1.0, overlap / (math.sqrt(a) * math.sqrt(b))),
+    contribution=lambda overlap, a, b: 1.0 / (math.sqrt(a) * math.sqrt(b)),
+    overlap_needed=lambda score, a, both, b: score,
+    allowance=lambda score: 1.0 / (score * score) - 1.0,
+    allowance_left=lambda allowance, loss: (allowance - loss) / (1.0 + loss),
+)
+_DOT = replace(  # This is the cosine times both lengths.
+    _COSINE,
+    highest=math.inf,
+    ignores_length=False,
+    signed_score=lambda overlap, union, a, b: overlap,
+    contribution=lambda overlap, a, b: 1.0,
+    overlap_needed=lambda score, a, both, b: score / (math.sqrt(a) * math.sqrt(b)),
+    scale=lambda a, b: math.sqrt(a) * math.sqrt(b),
+)
+
 MEASURES = {
-    "cosine": Measure(
-        is_distance=False,
-        is_symmetric=True,
-        multiplies=True,
-        ignores_length=True,
-        signed_score=lambda overlap, union, a, b: min(1.0, overlap / (math.sqrt(a) * math.sqrt(b))),
-        contribution=lambda overlap, a, b: 1.0 / (math.sqrt(a) * math.sqrt(b)),
-        overlap_needed=lambda score, a, both, b: score,
-        allowance=lambda score: 1.0 / (score * score) - 1.0,
-        allowance_left=lambda allowance, loss: (allowance - loss) / (1.0 + loss),
-    ),
+    "cosine": _COSINE,
     "jaccard": Measure(  # This is overlap / (a + b − overlap).
         is_distance=False,
         is_symmetric=True,
@@ -92,4 +106,16 @@ MEASURES = {
         overlap_needed=lambda score, a, both, b: (both - score * score) / (2.0 * math.sqrt(a) * math.sqrt(b)),
         allowance=lambda score: score * score,
     ),
+    "dot": _DOT,
+    "containment": Measure(  # How much of the query is in the other row.
+        is_distance=False,
+        is_symmetric=False,
+        multiplies=False,
+        signed_score=lambda overlap, union, a, b: overlap / a,
+        contribution=lambda overlap, a, b: 1.0 / a,
+        overlap_needed=lambda score, a, both, b: score * a,
+        allowance=lambda score: 1.0 / score - 1.0,
+        counts_both_losses=False,
+    ),
+    "bm25": replace(_DOT, is_symmetric=False),  # Queries hold their counts, and the other rows their BM25 weights.
 }

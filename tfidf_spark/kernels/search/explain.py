@@ -8,8 +8,8 @@ import pyarrow as pa
 from tfidf_spark.kernels.arrays import Array, offsets_of, to_lists
 from tfidf_spark.kernels.jit import kernel, step
 from tfidf_spark.kernels.search.harvest import AHEAD, fetch_row
+from tfidf_spark.kernels.search.rows import Hits
 from tfidf_spark.kernels.search.scoring import PRODUCTS, Rows, compiled, spread
-from tfidf_spark.kernels.search.segment import Hits, Segment
 
 _contribution = compiled("contribution")
 
@@ -22,13 +22,15 @@ class Found(NamedTuple):
     parts: Array
 
 
-def shared_terms(segment: Segment, hits: Hits, indices: Array, most: int) -> pa.Array:
-    """For each hit its weightiest shared terms, as (index, contribution). `indices` are the segment's own."""
-    shorter = np.minimum(np.diff(segment.queries.offsets)[hits.queries], np.diff(segment.index.offsets)[hits.rows])
+def shared_terms(
+    measure: int, queries: Rows, index: Rows, width: int, hits: Hits, indices: Array, most: int
+) -> pa.Array:
+    """For each hit its weightiest shared terms, as (index, contribution). `indices` are the index's own terms."""
+    shorter = np.minimum(np.diff(queries.offsets)[hits.queries], np.diff(index.offsets)[hits.rows])
     most = min(most, int(shorter.max(initial=1)))
     room = int(np.minimum(shorter, most).sum()) + 1
     found = Found(np.zeros(len(shorter), np.int64), np.empty(room, np.int64), np.empty(room))
-    _explain(segment.rule.measure, segment.queries, segment.index, hits, most, np.zeros(segment.width), found)
+    _explain(measure, queries, index, hits, most, np.zeros(width), found)
     offsets = offsets_of(found.counts)
     columns = [indices[found.entries[: offsets[-1]]], found.parts[: offsets[-1]]]
     return to_lists(offsets, pa.StructArray.from_arrays(columns, ["index", "contribution"]))

@@ -16,11 +16,11 @@ from tfidf_spark.kernels.arrays import Array, as_array, factorize, from_lists, o
 from tfidf_spark.kernels.measures import MEASURES
 from tfidf_spark.kernels.search.best import start_best
 from tfidf_spark.kernels.search.explain import shared_terms
+from tfidf_spark.kernels.search.rows import Hits, rows_of
 from tfidf_spark.kernels.search.scoring import TICKS
-from tfidf_spark.kernels.search.segment import Hits, Segment, Side
+from tfidf_spark.kernels.search.segment import Segment
 
 _HITS_SORTED_AT_ONCE = 1 << 16
-_NO_ORDER = np.empty(0, np.int64)
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,11 @@ class Search:
     threshold: float | None = None  # The least similarity, or the greatest distance.
     excludes_self: bool = True  # Whether equal ids on the two sides are one document.
     explain: int = 0
+
+    @property
+    def code(self) -> int:
+        """The measure, as kernels know it."""
+        return list(MEASURES).index(self.measure)
 
     def floors(self, queries: pa.Table) -> Array:
         """The least signed score that counts for each query."""
@@ -76,26 +81,24 @@ def reaching(
             yield _finished(search, queries, _without_self(search, queries, named))
 
 
-def _side(table: pa.Table, groups: Array, by_id: Array) -> Side:
-    offsets, terms = from_lists(table["indices"])
-    return Side(offsets, terms, from_lists(table["values"])[1], groups, by_id)
-
-
 def _segment(search: Search, queries: pa.Table, table: pa.Table, max_duplicates: int) -> tuple[Segment, Array]:
     groups = np.zeros(len(queries) + len(table), np.int32)
     if "group" in table.column_names:
         groups = factorize(pa.concat_arrays([as_array(queries["group"]), as_array(table["group"])]))[0]
     by_id = pc.sort_indices(table["id"]).to_numpy().astype(np.int64)
-    index = _side(table, groups[len(queries) :], by_id)
-    code = list(MEASURES).index(search.measure)
-    return Segment(code, _side(queries, groups[: len(queries)], _NO_ORDER), index, max_duplicates), index.terms
+    asking = rows_of(search.code, queries)._replace(groups=groups[: len(queries)].copy())
+    index = rows_of(search.code, table)._replace(groups=groups[len(queries) :].copy())
+    index.id_order[by_id] = np.arange(len(by_id))
+    return Segment(search.code, asking, index, by_id, max_duplicates), from_lists(table["indices"])[1]
 
 
 def _named(search: Search, segment: Segment, hits: Hits, table: pa.Table, indices: Array) -> pa.Table:
     """Hits with all that is needed from their segment."""
     columns = {"query": hits.queries, "neighbor_id": table["id"].take(hits.rows), "signed_score": hits.signed_scores}
     if search.explain:
-        columns["shared_terms"] = shared_terms(segment, hits, indices, search.explain)
+        columns["shared_terms"] = shared_terms(
+            search.code, segment.queries, segment.index, segment.width, hits, indices, search.explain
+        )
     return pa.table(columns)
 
 

@@ -9,6 +9,8 @@ each measure has an *allowance* for the two losses. With shares x and y, and siz
     dice      ≤ 2 / (1/x + 1/y)           loss 1/x − 1     loss + loss ≤ 2/t − 2
     manhattan ≥ (1 − x) A + (1 − y) B     loss (1 − x) A   loss + loss ≤ t
     euclidean likewise, squared           loss (1 − x) A   loss + loss ≤ t²
+    containment ≤ x                       loss 1/x − 1     the query's loss ≤ 1/t − 1
+    dot       as the cosine, with t over the query's length and the greatest length of a row
 
 Only terms within the allowance are indexed, least loss first. A posting also has a 64-bit signature of the
 terms still to come. A query's term whose bit is not in it is unmatched too, which rules out most rows unread.
@@ -22,7 +24,7 @@ import numpy as np
 from tfidf_spark.kernels.arrays import Array, offsets_of
 from tfidf_spark.kernels.jit import kernel, signed, step
 from tfidf_spark.kernels.search.best import Best, consider, score_needed
-from tfidf_spark.kernels.search.scoring import DISTANCES, TICKS, Rows, Rule, compiled, mass, spread
+from tfidf_spark.kernels.search.scoring import DISTANCES, ONE_SIDED, TICKS, Rows, Rule, compiled, mass, spread
 from tfidf_spark.kernels.search.simd import sum_selected
 
 MARGIN = 1e-6
@@ -33,6 +35,7 @@ SCORING_COST = 40
 """Fetching a row to score it costs as much as this many postings, and each of its terms one more."""
 
 _allowance, _allowance_left = compiled("allowance"), compiled("allowance_left")
+_scale = compiled("scale")
 
 
 class Postings(NamedTuple):
@@ -51,6 +54,20 @@ class Work(NamedTuple):
     shares: Array  # The same, before rounding.
     seen: Array  # The last query that scored each row.
     dense: Array
+    most_size: float  # Of any indexed row.
+
+
+def scaled_floors(measure: int, queries: Rows, index: Rows, thresholds: Array) -> Array:
+    """The least unrounded signed score that counts for each query, as the allowance takes it."""
+    floors = thresholds - 0.5 / TICKS
+    _scale_floors(measure, queries.sizes, index.sizes.max(), floors)
+    return floors
+
+
+@kernel
+def _scale_floors(measure: int, sizes: Array, most_size: float, floors: Array) -> None:
+    for query, size in enumerate(sizes):
+        floors[query] /= _scale(measure, (size, most_size))
 
 
 @kernel
@@ -91,7 +108,7 @@ def _list_postings(measure: int, allowance: float, index: Rows, members: Array, 
         for entry in range(index.offsets[row], index.offsets[row + 1]):
             coming += mass(measure, index.weights[entry])
             signature |= 1 << _bit(index.terms[entry])
-            loss = _loss(measure, coming / size, size)
+            loss = 0.0 if measure in ONE_SIDED else _loss(measure, coming / size, size)
             if loss <= allowance:
                 found.starts[count], found.losses[count] = index.terms[entry], min(loss, 1e38)
                 found.signatures[count], found.rows[count] = signature, row
@@ -100,9 +117,9 @@ def _list_postings(measure: int, allowance: float, index: Rows, members: Array, 
 
 
 def index_prefixes(measure: int, floor: float, index: Rows, members: Array, width: int) -> Postings:
-    """Postings for every pair whose signed score reaches the floor."""
+    """Postings for every pair whose scaled signed score reaches the floor."""
     found = Postings(*(np.empty(len(index.terms), kind) for kind in (np.int32, np.float32, np.int64, np.int32)))
-    count = _list_postings(measure, allowance_for(measure, floor - 1 / TICKS), index, members, found)
+    count = _list_postings(measure, allowance_for(measure, floor), index, members, found)
     terms = found.starts[:count]
     # Floats that are not negative sort as their bits do.
     order = np.argsort((terms.astype(np.int64) << 32) | found.losses[:count].view(np.int32))
@@ -121,7 +138,7 @@ def search_prefixes(
     budget: float = math.inf,
 ) -> int:
     """Search for the chosen queries in turn until the budget, in postings, is spent. Return how many are done."""
-    work = Work(np.empty(64, np.uint8), np.empty(64), np.full(len(index.sizes), -1, np.int32), dense)
+    work = Work(np.empty(64, np.uint8), np.empty(64), np.full(len(index.sizes), -1, np.int32), dense, index.sizes.max())
     return _search(rule, queries, chosen, index, postings, work, best, budget)
 
 
@@ -136,8 +153,9 @@ def _search(
         _fill_table(rule.measure, queries, query, work)
         spread(queries, query, work.dense, 1.0)
         size = coming = queries.sizes[query]
+        scale = _scale(rule.measure, (size, work.most_size))
         for entry in range(signed(queries.offsets[query + 1]) - 1, signed(queries.offsets[query]) - 1, -1):
-            allowance = allowance_for(rule.measure, score_needed(best, query, signed(0)))
+            allowance = allowance_for(rule.measure, score_needed(best, query, signed(0)) / scale)
             left = _left(rule.measure, allowance, _loss(rule.measure, coming / size, size))
             if left < 0:
                 break

@@ -17,6 +17,8 @@ BY_CODE = tuple(MEASURES.values())
 PRODUCTS = tuple(code for code, measure in enumerate(BY_CODE) if measure.multiplies)
 DISTANCES = tuple(code for code, measure in enumerate(BY_CODE) if measure.is_distance)
 SUMMED_OVER_UNION = tuple(code for code, measure in enumerate(BY_CODE) if measure.union_term)
+ONE_SIDED = tuple(code for code, measure in enumerate(BY_CODE) if not measure.counts_both_losses)
+HIGHEST = tuple(0.0 if measure.is_distance else measure.highest for measure in BY_CODE)
 
 TICKS = 1e12
 """Scores are rounded to whole multiples of 1 / TICKS."""
@@ -30,7 +32,7 @@ class Rule(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """Sparse rows with ascending terms and positive weights. None is empty."""
+    """Sparse rows with ascending terms and positive weights. None that is searched is empty."""
 
     offsets: Array
     terms: Array
@@ -135,7 +137,7 @@ def overlap_needed(rule: Rule, signed_score: float, size: float, least: float, m
     The other row's size lies between `least` and `most`. Lowering the score and the sizes allows for rounding.
     """
     shrink = 1.0 - rule.error
-    if rule.measure in DISTANCES and signed_score > 0.0:  # No distance is negative.
+    if signed_score > HIGHEST[rule.measure]:
         return math.inf
     lowered = signed_score - abs(signed_score) * rule.error
     return _overlap_needed(rule.measure, (lowered, size, (size + least) * shrink, most))

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from tfidf_spark.kernels.arrays import Array, Matrix, factorize, matrix_of, offsets_of, positions_in_rows, row_sums
+from tfidf_spark.kernels.arrays import Array, Matrix, matrix_of, offsets_of, positions_in_rows
 from tfidf_spark.kernels.search import prefix
 from tfidf_spark.kernels.search.best import Best, start_best, take_admitted
 from tfidf_spark.kernels.search.head import HEAD_SHARE, Parts, lay_out, split
-from tfidf_spark.kernels.search.scoring import BY_CODE, DISTANCES, PRODUCTS, TICKS, Rows, Rule, rounding_error
+from tfidf_spark.kernels.search.rows import Hits, read_only, without_gaps
+from tfidf_spark.kernels.search.scoring import DISTANCES, PRODUCTS, Rows, Rule, rounding_error
 from tfidf_spark.kernels.search.sweep import sweep
 from tfidf_spark.kernels.search.tiles import TILE_ROWS, tiles_of
 from tfidf_spark.kernels.search.twins import search_shadowed, split_twins
@@ -22,59 +22,16 @@ INDEXING_COST = 10
 """Indexing one entry for the prefix filter takes as long as walking this many postings."""
 
 
-class Side(NamedTuple):
-    """Vectors to search for or among. None is empty; terms ascend and weights are positive."""
-
-    offsets: Array
-    terms: Array
-    weights: Array
-    groups: Array
-    by_id: Array  # The rows in the order of their ids. Queries need none.
-
-
-class Hits(NamedTuple):
-    """Pairs, in the order of their queries."""
-
-    queries: Array
-    rows: Array
-    signed_scores: Array
-
-
-def rows_of(measure: int, side: Side, terms: Array) -> Rows:
-    """A side as the kernels take it. Arrays have one type each, so that kernels compile once."""
-    weights = np.ones(len(terms)) if BY_CODE[measure].is_binary else side.weights
-    sizes = row_sums(side.offsets, weights * weights if measure in PRODUCTS else weights)
-    views = [terms.astype(np.int32, copy=False).view(np.uint32), weights.view()]
-    for view in views:
-        view.flags.writeable = False
-    id_order = np.empty(len(side.by_id), np.int32)
-    id_order[side.by_id] = np.arange(len(id_order))
-    return Rows(side.offsets.astype(np.uint32), views[0], views[1], sizes, side.groups.astype(np.int32), id_order)
-
-
-def _close_gaps(left: Array, right: Array) -> tuple[Array, Array, int]:
-    """Renumber terms in order if the vocabulary is far larger than these rows, to keep tables by term small."""
-    width = int(max(left.max(), right.max())) + 1
-    if width <= max(1 << 20, (len(left) + len(right)) // 8):
-        return left, right, width
-    numbers, distinct = factorize(np.concatenate([left, right]))
-    places = np.empty(len(distinct), np.int32)
-    places[np.argsort(distinct.to_numpy())] = np.arange(len(distinct))
-    return places[numbers[: len(left)]], places[numbers[len(left) :]], len(distinct)
-
-
 class Segment:
     """Indexed rows, ready for these queries. Of twins, the first `max_duplicates` by id are sure to be found."""
 
-    def __init__(self, measure: int, queries: Side, index: Side, max_duplicates: int) -> None:
-        query_terms, index_terms, self.width = _close_gaps(queries.terms, index.terms)
-        self.queries = rows_of(measure, queries, query_terms)
-        self.index = rows_of(measure, index, index_terms)
+    def __init__(self, measure: int, queries: Rows, index: Rows, by_id: Array, max_duplicates: int) -> None:
+        self.queries, self.index, self.width = without_gaps(queries, index)
         longest = int(np.diff(queries.offsets).max() + np.diff(index.offsets).max())
         self.rule = Rule(measure, rounding_error(longest))
-        self._matrix: Matrix = matrix_of(index.offsets, index_terms, self.index.weights, self.width)
-        self._by_id = index.by_id
-        self._members, self._shadowed = split_twins(self._matrix, self.index, index.by_id, max_duplicates)
+        self._matrix: Matrix = matrix_of(index.offsets, self.index.terms.view(np.int32), self.index.weights, self.width)
+        self._by_id = by_id
+        self._members, self._shadowed = split_twins(self._matrix, self.index, by_id, max_duplicates)
         self._layout = lay_out(measure, self.index, self._members, self.width)
         self._dense = np.zeros(self.width)
 
@@ -116,8 +73,8 @@ class Segment:
         lengths = np.diff(rows.offsets)[chosen]
         offsets = offsets_of(lengths)
         entries = np.repeat(rows.offsets[chosen], lengths) + positions_in_rows(offsets)
-        side = Side(offsets, rows.terms[entries], rows.weights[entries], rows.groups[chosen], rows.id_order[:0])
-        return rows_of(self.rule.measure, side, side.terms)
+        terms, weights = read_only(rows.terms[entries]), read_only(rows.weights[entries])
+        return Rows(offsets.astype(np.uint32), terms, weights, *(values[chosen] for values in rows[3:]))
 
     def _sweep(self, queries: Rows, chosen: Array, best: Best) -> None:
         if not len(chosen):
@@ -134,11 +91,12 @@ class Segment:
     def _search_prefixes(self, queries: Rows, best: Best) -> Array:
         """Use the prefix filter for as long as it costs less than a sweep. Return the queries that are left."""
         measure = self.rule.measure
-        suits = self._suits_prefixes(queries, best.thresholds)
+        floors = prefix.scaled_floors(measure, queries, self.index, best.thresholds)
+        suits = self._suits_prefixes(queries, floors)
         chosen = np.flatnonzero(suits)
         if not len(chosen) or self._sweep_cost * len(chosen) < INDEXING_COST * len(self.index.terms):
             return np.arange(len(suits))
-        postings = prefix.index_prefixes(measure, best.thresholds[chosen].min(), self.index, self._members, self.width)
+        postings = prefix.index_prefixes(measure, floors[chosen].min(), self.index, self._members, self.width)
         is_trial = np.arange(len(chosen)) % max(1, len(chosen) // TRIAL_QUERIES) == 0
         rest = chosen[~is_trial]
         # Queries with the same rarest term read the same postings, so they go together.
@@ -155,7 +113,7 @@ class Segment:
         if self.rule.measure not in DISTANCES:
             return np.asarray(floors >= LEAST_PREFIX_FLOOR)
         # The filter finds only rows that share a term, so no others may lie within reach.
-        limits = (1 / TICKS - floors) ** (2 if self.rule.measure in PRODUCTS else 1)
+        limits = (-floors) ** (2 if self.rule.measure in PRODUCTS else 1)
         return np.asarray((queries.sizes + self.index.sizes.min()) * (1 - prefix.MARGIN) > limits)
 
     @cached_property
