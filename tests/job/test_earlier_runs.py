@@ -5,8 +5,8 @@ from datetime import datetime
 import pytest
 
 from tests import brute
-from tests.support import ROOT, made_up_texts, pairs_in, rows, snapshot, vectors_in, write_parquet
-from tfidf_spark import InputError
+from tests.support import ROOT, SAMPLE, made_up_texts, pairs_in, rows, snapshot, vectors_in, write_parquet
+from tfidf_spark import InputError, TfidfModel
 from tfidf_spark.search import plan
 
 FORMAT_1 = ROOT / "tests/fixtures/format_1"
@@ -25,6 +25,7 @@ def test_a_model_keeps_its_weights_drops_what_it_pruned_and_appends_what_is_new(
         run(["oak"], first, model=first, overwrite=True)
 
 
+@pytest.mark.local_cluster
 @pytest.mark.parametrize(
     ("options", "threshold"),
     [
@@ -57,6 +58,7 @@ def test_an_increment_equals_brute_force(run, tmp_path, options, threshold):
     assert snapshot(first) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("place", "options"),
     [
@@ -90,6 +92,20 @@ def test_increments_on_increments_over_shards_and_small_blocks(run, tmp_path, on
         assert all(seen.hour == key % 24 for key, seen in rows(output / "pairs", "neighbor_id", "neighbor_seen"))
 
 
+def test_sync_finds_what_was_added_changed_and_removed(run, tmp_path):
+    texts, seen = made_up_texts(60, seed=2), [datetime(2025, 1, 1)] * 60
+    first, _ = run(write_parquet(tmp_path / "a.parquet", texts, seen=seen), top_k=2, keep_column="seen")
+    texts[10], seen[20] = "w1 w2 fresh", datetime(2025, 1, 1, microsecond=1)
+    now = write_parquet(tmp_path / "b.parquet", [*texts[3:], "w5 w7"], range(4, 62), seen=[*seen[3:], None])
+    second, manifest = run(now, extend=first, sync=True)
+    assert (manifest.counts["added"], manifest.counts["replaced_or_removed"]) == (3, 5)
+    assert rows(second / "vectors", "id", "seen") == rows(now, "id", "seen")
+    assert pairs_in(second) == brute.pairs(vectors_in(second / "vectors"), 2)
+    assert set(rows(second / "pairs", "neighbor_id", "neighbor_seen")) <= set(rows(now, "id", "seen"))
+    with pytest.raises(InputError, match="no documents"):
+        run(now, extend=first, sync=True, where="id < 0")
+
+
 def test_a_replaced_document_takes_all_its_old_parts_with_it(run):
     first, _ = run(["oak\nelm\nash", "oak"], split="line", top_k=0)
     second, _ = run(["fir"], extend=first)
@@ -101,6 +117,12 @@ def test_every_document_can_be_removed(run, tmp_path):
     (tmp_path / "batch.csv").write_text("id,text,year\n")
     output, _ = run(tmp_path / "batch.csv", extend=FORMAT_1, remove=tmp_path / "gone.csv")
     assert rows(output / "vectors", "id") == pairs_in(output) == rows(output / "clusters") == []
+
+
+def test_format_1_is_a_model_in_the_job_and_in_python(run, spark):
+    expected = vectors_in(FORMAT_1 / "vectors")
+    assert vectors_in(run(SAMPLE, model=FORMAT_1, top_k=0)[0] / "vectors") == expected
+    assert vectors_in(TfidfModel.load(FORMAT_1, spark).transform(spark.read.json(str(SAMPLE)))) == expected
 
 
 def test_format_1_opens_whole_and_takes_an_empty_batch(run, tmp_path):

@@ -17,6 +17,7 @@ def scores(output):
     return [(a, b, round(score, 6)) for a, b, _, score in pairs_in(output)]
 
 
+@pytest.mark.local_cluster
 def test_a_partitioned_corpus_gives_the_documented_tables(run, tmp_path):
     texts = dict(enumerate(made_up_texts(90)))
     for part in range(3):
@@ -108,6 +109,7 @@ def test_against_another_corpus_with_other_columns(run, tmp_path):
     assert manifest.model.documents == 2
 
 
+@pytest.mark.local_cluster
 def test_within_groups_idf_stays_global(run, tmp_path):
     source = write_parquet(tmp_path / "in.parquet", ["oak elm", "oak ash", "oak fir", "yew box"], shop=list("AABB"))
     output, _ = run(source, within="shop", weighting="sklearn")

@@ -77,6 +77,7 @@ def test_inputs_on_which_other_tools_fail(docs, texts, fitting, searching, expec
     assert sorted(found.select("id", "neighbor_id", F.round("score", 6)).collect()) == expected
 
 
+@pytest.mark.local_cluster
 def test_groups_large_and_small_and_null(spark, vectors):
     groups = {key: "big" if key % 2 else None if key % 10 == 0 else str(key % 14) for key in vectors}
     grouped = frame_of(spark, vectors).join(spark.createDataFrame(list(groups.items()), "id long, shop string"), "id")
@@ -166,6 +167,7 @@ def test_a_malformed_vector_is_named(spark, row):
         similar_pairs(spark.createDataFrame([(1, [1, 2], [1.0, 0.0]), (2, *row)], VECTORS))
 
 
+@pytest.mark.local_cluster
 def test_clusters_connect_all_pairs_at_the_threshold(spark, vectors):
     expected = brute.clusters(vectors, brute.pairs(vectors, "all", threshold=0.5))
     found = duplicate_clusters(frame_of(spark, vectors), min_score=0.5, task_memory="128k")

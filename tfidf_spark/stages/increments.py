@@ -17,8 +17,8 @@ from tfidf_spark.errors import InputError
 from tfidf_spark.settings import Settings
 from tfidf_spark.stages.clusters import links
 from tfidf_spark.stages.pairs import candidate_pairs, ranked, with_carried_columns
-from tfidf_spark.stages.vectors import vector_blocks
-from tfidf_spark.stages.vocabulary import Vocabulary
+from tfidf_spark.stages.vectors import carried_columns, vector_blocks
+from tfidf_spark.stages.vocabulary import Vocabulary, no_documents
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,8 @@ class Change:
 def find_change(earlier: DataFrame, batch: Materialized, removed: DataFrame | None, settings: Settings) -> Change:
     """Apply a batch of vectors, and some ids to remove (as text), to the earlier vectors."""
     batch = _conformed(batch, earlier.schema)
+    if settings.sync:
+        return _difference(earlier, batch, settings)
     added = materialize(batch.to_rows("id"))
     # The parts of a split document go together, since its new text may have fewer.
     source = F.regexp_replace("id", "#[0-9]+$", "") if settings.split else F.col("id").cast("string")
@@ -46,6 +48,23 @@ def find_change(earlier: DataFrame, batch: Materialized, removed: DataFrame | No
     gone = _for_join(among(old, for_join(named, settings.task_memory), "source").select("id"), settings)
     vectors = vector_blocks(without(earlier, gone)).followed_by(batch)
     return Change(replace(vectors, schema=batch.schema), added, gone, counts | {"replaced_or_removed": gone.count()})
+
+
+def _difference(earlier: DataFrame, everyone: Materialized, settings: Settings) -> Change:
+    """The change that leads to these vectors. A document is the same if its vector and its carried columns are."""
+    if not everyone.rows:  # That is far more likely a fault upstream than a wish to remove every document.
+        raise no_documents(settings)
+    old, new = (materialize(_fingerprints(rows)) for rows in (earlier, everyone.to_rows()))
+    added = _for_join(new.join(old, new.columns, "left_anti").select("id"), settings)
+    gone = _for_join(old.join(new, new.columns, "left_anti").select("id"), settings)
+    return Change(everyone, added, gone, {"added": added.count(), "replaced_or_removed": gone.count()})
+
+
+def _fingerprints(vectors: DataFrame) -> DataFrame:
+    # Spark's hash refuses maps and passes over nulls, so carried columns go in as JSON, with all their digits.
+    to_the_microsecond = dict.fromkeys(("timestampFormat", "timestampNTZFormat"), "yyyy-MM-dd HH:mm:ss.SSSSSS")
+    carried = F.to_json(F.struct("id", *map(column, carried_columns(vectors.schema))), to_the_microsecond)
+    return vectors.select("id", F.xxhash64("indices", "values", carried).alias("fingerprint"))
 
 
 def _conformed(batch: Materialized, schema: T.StructType) -> Materialized:
