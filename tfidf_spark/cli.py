@@ -64,12 +64,16 @@ def build_parser() -> argparse.ArgumentParser:
         _add_options(command, COMMAND_OPTIONS[name])
     show = add("show", "print a run's summary, or a document's top terms and neighbours", "OUTPUT [ID] [options]")
     search = add("search", "rank the documents for a query", "OUTPUT QUERY [options]")
-    for command in (show, search):
+    evaluate = add("evaluate", "judge a run's pairs by true ones, and find the best threshold", "OUTPUT GOLD [options]")
+    for command in (show, search, evaluate):
         command.add_argument("output", metavar="OUTPUT", help="the output of a run")
-        command.add_argument("--top-k", type=int, default=10, metavar="K", help="rows to list (default: 10)")
         command.add_argument("--json", action="store_true", help="print JSON")
+    for command in (show, search):
+        command.add_argument("--top-k", type=int, default=10, metavar="K", help="rows to list (default: 10)")
     show.add_argument("id", metavar="ID", nargs="?", help="a document's id, or a word in an output of `words`")
     search.add_argument("query", metavar="QUERY", help="some words")
+    evaluate.add_argument("gold", metavar="GOLD", help="a CSV or Parquet file of true pairs: id, neighbor_id")
+    evaluate.add_argument("--encoding", metavar="NAME", help="the encoding of a CSV file (default: utf-8)")
     return parser
 
 
@@ -99,7 +103,7 @@ def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def _run(arguments: argparse.Namespace) -> None:
     given = with_recipe(given_options(arguments), OPTIONS)
-    # These are imported here, so that `show`, `search` and `--help` do not wait for Spark.
+    # These are imported here, so that the other commands and `--help` do not wait for Spark.
     gc.disable()  # Modules make many objects and no garbage.
     from tfidf_spark.job.earlier import settings_before_spark
     from tfidf_spark.job.execute import execute
@@ -121,9 +125,12 @@ def _run(arguments: argparse.Namespace) -> None:
 def _look(arguments: argparse.Namespace) -> None:
     from tfidf_spark.viewing import terminal
 
-    if arguments.top_k < 1:
+    if arguments.command == "evaluate":
+        encoding = checked(OPTIONS["encoding"], arguments.encoding)
+        terminal.evaluate(arguments.output, arguments.gold, encoding, arguments.json)
+    elif arguments.top_k < 1:
         raise InputError(f"--top-k must be at least 1, not {arguments.top_k}.")
-    if arguments.command == "search":
+    elif arguments.command == "search":
         terminal.search(arguments.output, arguments.query, arguments.top_k, arguments.json)
     else:
         terminal.show(arguments.output, arguments.id, arguments.top_k, arguments.json)
