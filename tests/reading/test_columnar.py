@@ -226,7 +226,7 @@ def test_an_arrow_stream_that_was_cut_short(write, documents, tmp_path):
 
 def test_a_remote_file_that_spark_cannot_fetch(write, documents, tmp_path, on_lake):
     write("_a.arrow")
-    with pytest.raises(InputError, match="Split or rename it"):
+    with pytest.raises(InputError, match="Rename it"):
         documents(on_lake(tmp_path))
     (tmp_path / "_a.arrow").rename(tmp_path / "a.arrow")
     assert documents(on_lake(tmp_path)).collect() == [(1, "oak")]

@@ -10,6 +10,7 @@ import pytest
 
 from tfidf_spark import InputError
 from tfidf_spark.reading.parsing import read_items
+from tfidf_spark.reading.parts import Part
 from tfidf_spark.reading.records import ABSENT, Malformed, Names, Record, Request, Skipped
 from tfidf_spark.reading.sources import InputFile
 
@@ -25,7 +26,7 @@ COMPRESSORS = {
 
 def read(content, name="a.csv", columns=("id", "text"), format="csv", **options):
     content = content.encode() if isinstance(content, str) else content
-    items = read_items(InputFile(name, name, 0), content, Request(columns, 1, format, **options))
+    items = read_items(Part(InputFile(name, name, 0), [content]), Request(columns, 1, format, **options))
     return [item for item in items if not isinstance(item, Names)]
 
 

@@ -1,6 +1,7 @@
 """Files of text formats read together, with no JVM. Each message's remedy is followed."""
 
 import gzip
+import pickle
 import re
 import shlex
 
@@ -12,6 +13,7 @@ from tests.support import REPORTED
 from tfidf_spark import InputError
 from tfidf_spark.reading.findings import Findings, require_columns
 from tfidf_spark.reading.parsing import parse_files, type_of
+from tfidf_spark.reading.parts import Part
 from tfidf_spark.reading.read_options import request_for
 from tfidf_spark.reading.sources import InputFile
 from tfidf_spark.settings import Settings
@@ -26,9 +28,9 @@ def parsed(files, **options):
     request = request_for(settings.format or FORMATS[next(iter(files)).split(".")[1]], settings)
     findings, rows = Findings([set() for _ in request.columns]), []
     for name, content in files.items():
-        given = [(InputFile(name, name, 0), content.encode() if isinstance(content, str) else content)]
+        given = [Part(InputFile(name, name, 0), [content.encode() if isinstance(content, str) else content])]
         *own, last = pa.concat_tables(parse_files(given, request, settings.on_bad_row == "skip")).to_pylist()
-        findings.add_json(last["findings"])
+        findings.add(pickle.loads(last["findings"]))
         rows += [row for row in own if not row["reason"]]
     require_columns(findings, request, settings)
     return rows, findings
@@ -233,7 +235,7 @@ def test_read_options_fit_their_format():
 def test_a_file_that_an_executor_cannot_open(tmp_path):
     def read():
         file = InputFile(str(tmp_path / "a.txt"), "a.txt", 0)
-        return next(parse_files([(file, None)], request_for("lines", Settings()), skips_bad=False))
+        return next(parse_files([Part(file)], request_for("lines", Settings()), skips_bad=False))
 
     with pytest.raises(InputError, match=r"Cannot read a\.txt"):
         read()

@@ -110,7 +110,7 @@ def test_colons_in_names(documents, folder, on_lake, is_local):
 
 def test_a_name_that_spark_hides_on_a_hadoop_file_system(documents, folder, on_lake):
     source = folder({"_a.csv": "id,text\n1,oak"})
-    with pytest.raises(InputError, match="rename it"):
+    with pytest.raises(InputError, match="Rename it"):
         documents(on_lake(source))
     (source / "_a.csv").rename(source / "[a].csv")
     assert documents(on_lake(source)) == [("1", "oak")]

@@ -2,9 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import reduce
+from tempfile import NamedTemporaryFile
 from typing import Any
 
 import pyarrow as pa
@@ -16,9 +18,10 @@ from pyspark.sql import types as T
 from tfidf_spark.columns import simplified
 from tfidf_spark.dataflow.frames import arrow_schema, column, pieces
 from tfidf_spark.reading.column_types import decoded, parts_of, stored, with_leaves
-from tfidf_spark.reading.file_tasks import Opened, map_files
+from tfidf_spark.reading.file_tasks import map_files
 from tfidf_spark.reading.footers import FileGroup, damage_reported, groups_by_schema, open_arrow, open_orc
 from tfidf_spark.reading.partitions import files_meeting, partition_types
+from tfidf_spark.reading.parts import Part
 from tfidf_spark.reading.sources import InputFile, Source
 from tfidf_spark.reading.spark_formats import spark_errors_reported
 from tfidf_spark.reading.text_formats import PLACE
@@ -97,13 +100,10 @@ def _scan_with_arrow(
     added = T.StructType([T.StructField(name, T.StringType()) for name in (*keys, PLACE)])
     wanted, format = arrow_schema(own), source.format
 
-    def read(opened: Opened) -> Iterator[pa.Table]:
-        for file, content in opened:
-            values = [*file.partition.values(), file.name]
-            with (
-                damage_reported(file, format),
-                pa.memory_map(file.path) if content is None else pa.BufferReader(content) as stream,
-            ):
+    def read(parts: Iterable[Part]) -> Iterator[pa.Table]:
+        for part in parts:
+            values = [*part.file.partition.values(), part.file.name]
+            with _on_disk(part) as path, damage_reported(part.file, format), pa.memory_map(path) as stream:
                 for batch in _in_small_batches(_batches(stream, format, wanted.names)):
                     # Only an unsafe cast may cut a timestamp's nanoseconds. No number is narrowed.
                     columns = [batch[field.name].cast(field.type, safe=False) for field in wanted]
@@ -112,6 +112,18 @@ def _scan_with_arrow(
 
     frame = map_files(spark, source.storage, files, read, T.StructType([*own, *added]))
     return frame.withColumns({key: column(key).cast(schema[key].dataType) for key in keys if key in schema.names})
+
+
+@contextmanager
+def _on_disk(part: Part) -> Iterator[str]:
+    """A local path for a file. These formats are read from their end, so one that is fetched must be stored first."""
+    if part.chunks is None:
+        yield part.file.path
+        return
+    with NamedTemporaryFile() as copy:
+        copy.writelines(part.chunks)
+        copy.flush()
+        yield copy.name
 
 
 def _batches(stream: Any, format: str, names: list[str]) -> Iterator[pa.RecordBatch]:

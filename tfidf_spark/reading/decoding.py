@@ -3,7 +3,7 @@
 import io
 from bz2 import BZ2File
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from lzma import LZMAFile
 from typing import IO, Any, TextIO
 
@@ -30,17 +30,19 @@ class _Decompressed(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         try:
             return int(self._stream.readinto(buffer))
+        except InputError:
+            raise
         except Exception as error:
             raise InputError(f"{self._name} is damaged or cut short ({error}). Copy it again.") from None
 
 
 @contextmanager
-def decoded(raw: IO[bytes], name: str, encoding: str) -> Iterator[TextIO]:
-    """A file's text, with its line ends as they are."""
+def decoded(raw: IO[bytes], name: str, encoding: str, is_start: bool = True) -> Iterator[TextIO]:
+    """A file's text, with its line ends as they are. Only its start can have a sign of compression, or a BOM."""
     ending = name[len(without_compression(name)) + 1 :].lower().removesuffix("d")
-    with xopen(raw, "rb", threads=0, format=ending or None) as opened:
+    with xopen(raw, "rb", threads=0, format=ending or None) if is_start else nullcontext(raw) as opened:
         stream = opened if opened is raw else io.BufferedReader(_Decompressed(opened, name), _CHUNK_BYTES)
-        text = io.TextIOWrapper(stream, "utf-8-sig" if encoding == "utf-8" else encoding, newline="")
+        text = io.TextIOWrapper(stream, "utf-8-sig" if is_start and encoding == "utf-8" else encoding, newline="")
         try:
             yield text
         except UnicodeError as error:

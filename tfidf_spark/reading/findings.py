@@ -1,14 +1,14 @@
 """What files of a text format held besides their records, and the check that each has the columns in use."""
 
-import json
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import NamedTuple
 
 from tfidf_spark.columns import missing_column, simplified
 from tfidf_spark.errors import InputError, listed
 from tfidf_spark.reading.plain import AS_TABLE
-from tfidf_spark.reading.records import Request
+from tfidf_spark.reading.records import Length, Malformed, Request
 from tfidf_spark.settings import OPTIONS, Settings
 
 
@@ -20,13 +20,41 @@ class Layout(NamedTuple):
 
 
 @dataclass
+class Seen:
+    """What one file, or one part of it, held besides its records."""
+
+    name: str
+    start: int | None
+    kinds: list[set[str]]  # For each column, the kinds of its values; none if no record has the column.
+    names: list[str] = field(default_factory=list)
+    records: int = 0
+    length: Length = field(default=Length(0, 0))
+    failure: Malformed | None = None  # The record at which a part stopped. Its line in the file is not known yet.
+
+    @property
+    def part(self) -> str | None:
+        """A key for the rows that must be renumbered."""
+        return f"{self.start} {self.name}" if self.start else None
+
+
+class Offset(NamedTuple):
+    """How many lines and records a file has before one of its parts."""
+
+    part: str
+    lines: int
+    records: int
+
+
+@dataclass
 class Findings:
     """What some files held besides their records."""
 
-    kinds: list[set[str]]  # For each column, the kinds of its values; none if no record has the column.
+    kinds: list[set[str]]  # As in `Seen`.
     dropped: Counter[str] = field(default_factory=Counter)
     records: int = 0
+    size: int = 0  # About how many bytes the rows take.
     layouts: dict[Layout, str] = field(default_factory=dict)  # Each with the first file that has it.
+    parts: list[Seen] = field(default_factory=list)  # These count only after `join_parts`.
 
     @property
     def names(self) -> list[str]:
@@ -34,27 +62,50 @@ class Findings:
         layouts = sorted(self.layouts, key=self.layouts.__getitem__)
         return list(dict.fromkeys(name for layout in layouts for name in layout.names))
 
-    def add_file(self, name: str, names: list[str], kinds: list[set[str]]) -> None:
-        self._add_layout(Layout(tuple(names), tuple(map(bool, kinds))), name)
-        self._add_kinds(kinds)
+    def add_file(self, file: Seen) -> None:
+        if file.records:
+            layout = Layout(tuple(file.names), tuple(map(bool, file.kinds)))
+            self.add(Findings(file.kinds, records=file.records, layouts={layout: file.name}))
 
-    def to_json(self) -> str:
-        return json.dumps([list(map(sorted, self.kinds)), self.dropped, self.records, list(self.layouts.items())])
+    def add(self, other: "Findings") -> None:
+        _add_kinds(self.kinds, other.kinds)
+        self.dropped += other.dropped
+        self.records += other.records
+        self.size += other.size
+        self.parts += other.parts
+        for layout, name in other.layouts.items():
+            self.layouts[layout] = min(name, self.layouts.get(layout, name))
 
-    def add_json(self, text: str) -> None:
-        kinds, dropped, records, layouts = json.loads(text)
-        self._add_kinds(kinds)
-        self.dropped += dropped
-        self.records += records
-        for (names, has), name in layouts:
-            self._add_layout(Layout(tuple(names), tuple(has)), name)
+    def join_parts(self) -> list[Offset]:
+        """Add each file that was cut as if it had been read whole."""
+        offsets = []
+        for name, parts in groupby(
+            sorted(self.parts, key=lambda each: (each.name, each.start)), lambda each: each.name
+        ):
+            file, lines, records = Seen(name, None, [set() for _ in self.kinds]), 0, 0
+            for seen in parts:
+                if seen.failure:
+                    line = lines + int(seen.failure.position.removeprefix("line "))
+                    raise malformed_error(name, Malformed(f"line {line}", seen.failure.reason))
+                if seen.part:
+                    offsets.append(Offset(seen.part, lines, records))
+                lines, records = lines + seen.length.lines, records + seen.length.records
+                file.names = list(dict.fromkeys([*file.names, *seen.names]))
+                file.records += seen.records
+                _add_kinds(file.kinds, seen.kinds)
+            self.add_file(file)
+        return offsets
 
-    def _add_kinds(self, kinds: list[set[str]]) -> None:
-        for own, other in zip(self.kinds, kinds, strict=True):
-            own.update(other)
 
-    def _add_layout(self, layout: Layout, name: str) -> None:
-        self.layouts[layout] = min(name, self.layouts.get(layout, name))
+def _add_kinds(kinds: list[set[str]], others: list[set[str]]) -> None:
+    for own, other in zip(kinds, others, strict=True):
+        own.update(other)
+
+
+def malformed_error(name: str, record: Malformed) -> InputError:
+    return InputError(
+        f"{name}, {record.position}: {record.reason}. Mend the record, or set it aside with --on-bad-row skip."
+    )
 
 
 def require_columns(findings: Findings, request: Request, settings: Settings) -> None:

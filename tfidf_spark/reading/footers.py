@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -19,7 +19,8 @@ from pyspark.sql import types as T
 from tfidf_spark.dataflow.frames import schema_of
 from tfidf_spark.errors import InputError, input_errors_unwrapped, shortened
 from tfidf_spark.reading.column_types import UUID, Unreadable, parts_of, spark_type
-from tfidf_spark.reading.file_tasks import Opened, map_files
+from tfidf_spark.reading.file_tasks import map_files
+from tfidf_spark.reading.parts import Part
 from tfidf_spark.reading.sources import InputFile, Source
 from tfidf_spark.storage import LocalStorage
 
@@ -156,8 +157,8 @@ def _read_footer(source: Source, file: InputFile) -> _Footer:
 def _fingerprints_from_tasks(spark: SparkSession, source: Source) -> list[str]:
     bare = Source(source.location, source.format, [])
 
-    def fingerprints(files: Opened) -> Iterator[pa.Table]:
-        rows = [{"path": file.path, "fingerprint": _read_footer(bare, file).fingerprint()} for file, _ in files]
+    def fingerprints(parts: Iterable[Part]) -> Iterator[pa.Table]:
+        rows = [{"path": file.path, "fingerprint": _read_footer(bare, file).fingerprint()} for file, _, _ in parts]
         yield pa.Table.from_pylist(rows)
 
     schema = schema_of(path=T.StringType(), fingerprint=T.StringType())

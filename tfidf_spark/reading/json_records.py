@@ -14,12 +14,15 @@ from tfidf_spark.reading.records import (
     ABSENT,
     MOST_WHOLE_CHARACTERS,
     Item,
+    Length,
     Malformed,
     Names,
     Record,
     Request,
     has_ending,
 )
+
+_Values = Iterator[tuple[int | None, Any]]
 
 _SPACE = re.compile(r"\s*")
 MOST_NAMES = 1000
@@ -30,7 +33,11 @@ def read_json(text: TextIO, name: str, request: Request) -> Iterator[Item]:
     """One record for each object, and then the keys that they had."""
     names: dict[str, Any] = {}
     parents = {wanted[:place] for wanted in request.columns for place, each in enumerate(wanted) if each == "."}
-    for number, (line, record) in enumerate(_records(text, name, request, names), 1):
+    number, line_numbers = 0, count(1)
+    records = _values(text, name, line_numbers, is_first=not request.part_start)
+    if request.part_start is None:
+        records = _records(records, name, request, names)
+    for number, (line, record) in enumerate(records, 1):
         if isinstance(record, dict):
             if len(names) < MOST_NAMES:
                 names.update(record)
@@ -45,11 +52,18 @@ def read_json(text: TextIO, name: str, request: Request) -> Iterator[Item]:
             problem = str(record) if isinstance(record, ValueError) else "not a JSON object"
         yield Malformed(f"line {line}" if line else f"record {number}", problem)
     yield Names(list(names))
+    if request.part_start is not None:
+        yield Length(next(line_numbers) - 1, number)
 
 
-def _records(text: TextIO, name: str, request: Request, names: dict[str, Any]) -> Iterator[tuple[int | None, Any]]:
+def is_json_lines(start: str, name: str) -> bool:
+    """Whether a file that starts so surely has a record a line: its first line is an object, and another follows."""
+    first, *rest = re.split("[\r\n]", start.strip(), maxsplit=1)
+    return bool(rest) and isinstance(_parsed_line(first, name, is_first=True), dict)
+
+
+def _records(values: _Values, name: str, request: Request, names: dict[str, Any]) -> _Values:
     """Each record, and its line if it has one to itself. Adds the columns of tables that were not read to `names`."""
-    values = _values(text, name)
     start = list(islice(values, 1))
     if start and not isinstance(start[0][1], ValueError):  # An error is told at once, before more is read.
         start += islice(values, 1)
@@ -67,12 +81,10 @@ def _records(text: TextIO, name: str, request: Request, names: dict[str, Any]) -
             yield from ((line if each is value else None, each) for each in stated_records(value, name, request))
 
 
-def _values(text: TextIO, name: str) -> Iterator[tuple[int | None, Any]]:
+def _values(text: TextIO, name: str, line_numbers: Iterator[int], is_first: bool) -> _Values:
     """Each value, and its line if the file has one a line. A line that cannot be read gives an error as its value."""
-    is_first = True
-    for number in count(1):
-        if not (line := text.readline(MOST_WHOLE_CHARACTERS + 1)):
-            return
+    while line := text.readline(MOST_WHOLE_CHARACTERS + 1):
+        number = next(line_numbers)
         if line.isspace():
             continue
         value = _parsed_line(line, name, is_first)
@@ -97,7 +109,8 @@ def _parsed_line(line: str, name: str, is_first: bool) -> Any:
         return DECODER.decode(line.removeprefix("\ufeff"))
     except json.JSONDecodeError as error:
         goes_on = error.pos == len(line) and (line.strip() == "{" or not has_ending(name, ".jsonl", ".ndjson"))
-        return ABSENT if is_first and goes_on else ValueError(f"not valid JSON ({error.msg} at column {error.pos + 1})")
+        column = min(error.pos, len(line.rstrip("\r\n"))) + 1
+        return ABSENT if is_first and goes_on else ValueError(f"not valid JSON ({error.msg} at column {column})")
     except (ValueError, RecursionError) as error:
         return ValueError(f"not valid JSON ({error})")
 

@@ -1,23 +1,25 @@
 """In a task: parse files of a text format into rows of texts, and note what was met on the way."""
 
-import io
+import pickle
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from decimal import Decimal
-from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import pyarrow as pa
 
 from tfidf_spark.columns import find_name
-from tfidf_spark.errors import InputError, printable
+from tfidf_spark.errors import printable
 from tfidf_spark.reading.decoding import decoded
 from tfidf_spark.reading.delimited import read_delimited
-from tfidf_spark.reading.findings import Findings
+from tfidf_spark.reading.findings import Findings, Seen, malformed_error
 from tfidf_spark.reading.json_records import read_json
 from tfidf_spark.reading.json_values import Number, as_json
+from tfidf_spark.reading.parts import Part
 from tfidf_spark.reading.plain import read_plain
-from tfidf_spark.reading.records import ABSENT, Item, Malformed, Names, Record, Request
+from tfidf_spark.reading.records import ABSENT, Item, Length, Malformed, Names, Record, Request
 from tfidf_spark.reading.sources import InputFile
 
 READERS = {"csv": read_delimited, "tsv": read_delimited, "json": read_json, "text": read_plain, "lines": read_plain}
@@ -27,28 +29,34 @@ _BATCH_CHARACTERS = 4 << 20
 
 def row_schema(request: Request) -> pa.Schema:
     """A record's row has `place` and values; a rejected one's `place` and `reason`; a task's last, `findings`."""
-    names = ["place", *(f"value{number}" for number in range(len(request.columns))), "reason", "findings"]
+    names = ["place", *(f"value{number}" for number in range(len(request.columns))), "part", "reason"]
     terms = names[2 : 2 + request.texts] if request.pretokenized else []
-    return pa.schema({name: pa.list_(pa.string()) if name in terms else pa.string() for name in names})
+    types = {name: pa.list_(pa.string()) if name in terms else pa.string() for name in names}
+    return pa.schema(types | {"findings": pa.binary()})
 
 
-def parse_files(
-    files: Iterable[tuple[InputFile, bytes | None]], request: Request, skips_bad: bool
-) -> Iterator[pa.Table]:
-    """Rows for these files, each given with its content or else read from the local disk."""
+def parse_files(parts: Iterable[Part], request: Request, skips_bad: bool) -> Iterator[pa.Table]:
+    """Rows for these files, or parts of files."""
     findings, schema = Findings([set() for _ in request.columns]), row_schema(request)
     rows: list[list[Any]] = []
     size = 0
-    for file, content in files:
-        for row in _rows(file, content, request, skips_bad, findings):
+    for part in parts:
+        seen = Seen(part.file.name, part.start, [set() for _ in request.columns])
+        for row in _rows(part, request, skips_bad, seen, findings.dropped):
             rows.append(row)
             size += 100 + sum(map(len, filter(None, row)))
             if request.pretokenized:
                 size += sum(len(term or "") + 8 for terms in row[2 : 2 + request.texts] for term in terms or ())
             if size > _BATCH_CHARACTERS:
                 yield _table(rows, schema)
+                findings.size += size
                 rows, size = [], 0
-    rows.append([*[None] * (len(schema) - 1), findings.to_json()])
+        if part.start is None:
+            findings.add_file(seen)
+        else:
+            findings.parts.append(seen)
+    findings.size += size
+    rows.append([*[None] * (len(schema) - 1), pickle.dumps(findings)])
     yield _table(rows, schema)
 
 
@@ -56,27 +64,20 @@ def _table(rows: list[list[Any]], schema: pa.Schema) -> pa.Table:
     return pa.table(list(map(pa.array, zip(*rows, strict=True), schema.types)), schema=schema)
 
 
-def read_items(file: InputFile, content: bytes | None, request: Request) -> Iterator[Item]:
-    try:
-        raw: IO[bytes] = Path(file.path).open("rb") if content is None else io.BytesIO(content)  # noqa: SIM115
-    except OSError as error:
-        raise InputError(f"Cannot read {file.name}: {error.strerror}. Every executor must be able to.") from None
-    with raw, decoded(raw, file.name, request.encoding) as text:
-        yield from READERS[request.format](text, file.name, request)
+def read_items(part: Part, request: Request) -> Iterator[Item]:
+    name = part.file.name
+    with part.open() as raw, decoded(raw, name, request.encoding, is_start=not part.start) as text:
+        yield from READERS[request.format](text, name, replace(request, part_start=part.start))
 
 
-def _rows(
-    file: InputFile, content: bytes | None, request: Request, skips_bad: bool, findings: Findings
-) -> Iterator[list[Any]]:
+def _rows(part: Part, request: Request, skips_bad: bool, seen: Seen, dropped: Counter[str]) -> Iterator[list[Any]]:
+    file, kinds, key = part.file, seen.kinds, seen.part
     inherited = [_partition_value(file, wanted) for wanted in request.columns]
-    kinds: list[set[str]] = [set() for _ in request.columns]
     is_csv = request.format in ("csv", "tsv")
     blank_is_null = [is_csv and not 0 < place <= request.texts for place in range(len(kinds))]
-    names: list[str] = []
-    records = 0
-    for item in read_items(file, content, request):
+    for item in read_items(part, request):
         if isinstance(item, Record):
-            records += 1
+            seen.records += 1
             row: list[Any] = [f"{file.name}:{item.number}"]
             for place, value in enumerate(item.values):
                 if type(value) is str and not (blank_is_null[place] and not value.strip()):
@@ -85,21 +86,22 @@ def _rows(
                 else:
                     value = inherited[place] if value is ABSENT else None if blank_is_null[place] else value
                     row.append(_as_text(value, kinds[place]))
-            row += (None, None)
+            row += (key, None, None)
             yield row
+        elif isinstance(item, Malformed) and skips_bad:
+            dropped["malformed records"] += 1
+            yield [f"{file.name}, {item.position}", *[None] * len(kinds), key, printable(item.reason), None]
         elif isinstance(item, Malformed):
-            where = f"{file.name}, {item.position}"
-            if not skips_bad:
-                raise InputError(f"{where}: {item.reason}. Mend the record, or set it aside with --on-bad-row skip.")
-            findings.dropped["malformed records"] += 1
-            yield [where, *[None] * len(request.columns), printable(item.reason), None]
+            if not part.start:
+                raise malformed_error(file.name, item)
+            seen.failure = item
+            return
         elif isinstance(item, Names):
-            names = [*item.names, *file.partition]
+            seen.names = [*item.names, *file.partition]
+        elif isinstance(item, Length):
+            seen.length = item
         else:
-            findings.dropped[item.reason] += 1
-    if records:
-        findings.records += records
-        findings.add_file(file.name, names, kinds)
+            dropped[item.reason] += 1
 
 
 def is_plain_integer(text: str) -> bool:

@@ -14,6 +14,7 @@ from tfidf_spark.reading.records import (
     ABSENT,
     MOST_WHOLE_CHARACTERS,
     Item,
+    Length,
     Names,
     Record,
     Request,
@@ -34,14 +35,17 @@ def read_plain(text: TextIO, name: str, request: Request) -> Iterator[Item]:
         yield Record(1, [values.get(column, ABSENT) for column in columns])
         return
     yield Names(["text"])
+    number, may_be_table = 0, not request.is_format_stated and not request.part_start
     for number, line in enumerate(io.StringIO(_whole_text(text, name, is_html)) if is_html else text, 1):
         if line.isspace():
             yield Skipped("blank lines")
             continue
         content = without_nul(line, name).rstrip("\r\n")
-        if number == 1 and not request.is_format_stated and _is_header(content):
+        if number == 1 and may_be_table and _is_header(content):
             raise InputError(f"{name} starts with a header. {AS_TABLE} If each line is a text, add --format lines.")
         yield Record(number, [content if column == "text" else ABSENT for column in columns])
+    if request.part_start is not None:
+        yield Length(number, number)
 
 
 def _whole_text(text: TextIO, name: str, is_html: bool) -> str:

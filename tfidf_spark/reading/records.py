@@ -22,6 +22,7 @@ class Request:
     is_format_stated: bool = False
     pretokenized: bool = False
     reads_html: bool = True  # False if a later stage strips the markup, which must not happen twice.
+    part_start: int | None = None  # Where the text starts in its file, if that was cut.
     # The rest come from --read-option.
     sep: str | None = None
     quote: str | None = None  # Empty if quotes are plain text, and None if the user did not say.
@@ -61,7 +62,14 @@ class Names(NamedTuple):
     names: list[str]
 
 
-Item = Record | Malformed | Skipped | Names
+class Length(NamedTuple):
+    """The last numbers of a line and of a record in a part of a file. Those of the next part follow them."""
+
+    lines: int
+    records: int
+
+
+Item = Record | Malformed | Skipped | Names | Length
 
 
 def without_compression(name: str) -> str:
