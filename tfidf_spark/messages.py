@@ -13,7 +13,7 @@ Corpus = TypeVar("Corpus")
 Result = TypeVar("Result")
 
 _FLAG = re.compile(r"(?<![\w'-])--([a-z][a-z0-9-]*)(?: (\w[\w-]*)(?![\w=%]))?")
-_HAS_ITS_OWN_FOR_OTHER = re.compile(r"--(?=(?:id-column|text-column|where)\b)")
+_HAS_ITS_OWN_FOR_OTHER = re.compile(r"--(?=(?:id-column|text-column|keep-column|where)\b)")
 
 
 def in_python(message: str) -> str:

@@ -52,9 +52,10 @@ def documents_pipeline(
     with stage("counts", "counting terms"):
         counts = each_corpus(corpora, settings, lambda documents, own: counts_of(documents, analyzer, own))
     with stage("vocabulary", "aggregating df by term, and idf"):
-        vocabulary, facts = vocabulary_of(counts, base.model, settings)
+        vocabulary, facts = vocabulary_of(counts[1:] if settings.has_bm25_queries else counts, base.model, settings)
     with stage("vectors", "joining idf back to the counts"):
-        vectors = [weigh_counts(each, vocabulary, settings).materialize() for each in counts]
+        vectors = [weigh_counts(counts[0], vocabulary, settings, settings.has_bm25_queries).materialize()]
+        vectors += [weigh_counts(other, vocabulary, settings).materialize() for other in counts[1:]]
         change = find_change(base.tables["vectors"], vectors[0], base.removed, settings) if settings.extend else None
     tables = _tables([change.vectors] if change else vectors, vocabulary, base, change, settings, stage)
     return Computed(tables, vocabulary, counts[0], facts | (change.counts if change else {}))

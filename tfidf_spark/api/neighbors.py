@@ -9,14 +9,14 @@ from tfidf_spark.api.model import TfidfModel
 from tfidf_spark.dataflow.blocks import Materialized
 from tfidf_spark.errors import InputError
 from tfidf_spark.messages import each_corpus
-from tfidf_spark.settings import Settings
+from tfidf_spark.settings import A_FRAME, Settings
 from tfidf_spark.stages.clusters import clusters_of, links
 from tfidf_spark.stages.groups import searchable
 from tfidf_spark.stages.ids import require_distinct_ids
 from tfidf_spark.stages.pairs import finished_pairs, top_k_pairs
 from tfidf_spark.stages.vectors import VECTOR, require_one_model, vector_blocks
 
-_SEARCH = ["measure", "min_score", "max_distance", "within", "task_memory"]
+_SEARCH = ["measure", "min_score", "max_distance", "within", "across", "before", "task_memory"]
 
 
 @python_call
@@ -31,9 +31,8 @@ def similar_pairs(
         pairs = similar_pairs(vectors, top_k=10, min_score=0.2)
     """
     options = options if model else {"explain": 0} | options  # A recipe must not ask for what needs a model.
-    settings = Settings.from_options(options, [*_SEARCH, "top_k", "unique_pairs", "explain"])
-    if against is not None and settings.unique_pairs:
-        raise InputError("against does not combine with unique_pairs. Drop one.")
+    options["against"] = None if against is None else A_FRAME
+    settings = _settings(options, "against", "top_k", "unique_pairs", "one_to_one", "explain")
     if settings.top_k == 0:
         raise InputError("top_k=0 asks for no pairs. Pass at least 1.")
     if settings.explain and model is None:
@@ -48,10 +47,19 @@ def similar_pairs(
 @python_call
 def duplicate_clusters(vectors: DataFrame, **options: Any) -> DataFrame:
     """id, cluster_id, size: the groups that pairs at `min_score` (or `max_distance`) connect."""
-    settings = Settings.from_options({**options, "clusters": True}, [*_SEARCH, "clusters"])
+    settings = _settings({**options, "clusters": True}, "clusters")
     blocks = _blocks(spark_frame(vectors), settings)
     [everyone] = searchable([blocks], settings)
     return clusters_of(blocks.to_rows("id"), links(everyone, everyone, settings), settings.task_memory)
+
+
+def _settings(options: dict[str, Any], *allowed: str) -> Settings:
+    if str(options.get("measure")).lower() == "bm25":
+        raise InputError(
+            "The measure bm25 weighs its queries in its own way, so it starts from texts. "
+            "Call `run(queries, against=documents, measure='bm25')`."
+        )
+    return Settings.from_options(options, [*_SEARCH, *allowed])
 
 
 def _blocks(vectors: DataFrame, settings: Settings) -> Materialized:

@@ -16,7 +16,8 @@ from tfidf_spark.settings import PAIRS, SPARK, TERMS, WEIGHTS, Settings, options
 from tfidf_spark.storage import locate
 
 _OF_MODEL = options_in(TERMS, WEIGHTS)
-_OF_RUN = [*_OF_MODEL, *options_in(PAIRS), "keep_column", "split", "explain", "keywords", "clusters"]
+_OF_PAIRS = [name for name in options_in(PAIRS) if name != "pairs"]  # That has a refusal of its own.
+_OF_RUN = [*_OF_MODEL, *_OF_PAIRS, "keep_column", "split", "explain", "keywords", "clusters"]
 _AS_DEFAULTS = ["id_column", "text_column", "report"]  # An increment may differ in these.
 
 
@@ -27,13 +28,14 @@ def settings_of(kind: str, given: Mapping[str, Any], spark: SparkSession | None)
     if not (location := _earlier_location(given)):
         return Settings(**given), None
     previous = open_run(spark, location)
-    if not given.get("extend"):
-        return Settings(**previous.manifest.impose(_OF_MODEL, given)), previous
     stored = previous.manifest.settings
+    if not given.get("extend"):
+        fields = {"text_column": stored["text_column"]} if stored["field_weights"] else {}  # The weights are theirs.
+        return Settings(**fields | previous.manifest.impose(_OF_MODEL, given)), previous
     if previous.manifest.kind == "model":
         raise InputError("A saved model has no documents to extend. Use --model.")
-    if stored["against"] or stored["unique_pairs"]:
-        raise InputError("A run made with --against or --unique-pairs cannot be extended. Use --model.")
+    if stored["against"] or stored["pairs"] or stored["unique_pairs"]:
+        raise InputError("A run made with --against, --pairs or --unique-pairs cannot be extended. Use --model.")
     if previous.manifest.counts["has_generated_ids"]:
         raise InputError("That run had no id column, so its documents cannot be told from new ones. Use --model.")
     defaults = {name: stored[name] for name in _AS_DEFAULTS}

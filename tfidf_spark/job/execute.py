@@ -28,11 +28,10 @@ from tfidf_spark.output.writing import model_facts, publish, write_tables
 from tfidf_spark.pipeline import Computed, documents_pipeline, words_pipeline
 from tfidf_spark.reading.corpus import Corpus, corpus_of, read_corpus
 from tfidf_spark.reading.sources import Source, find_source
-from tfidf_spark.settings import OPTIONS, Settings, with_recipe
+from tfidf_spark.settings import A_FRAME, OPTIONS, Settings, with_recipe
 from tfidf_spark.storage import locate, without_secrets
 
 _PIPELINES = {"documents": documents_pipeline, "words": words_pipeline}
-_A_FRAME = "a DataFrame"
 
 
 class Finished(NamedTuple):
@@ -53,8 +52,8 @@ def execute(
     """Run the pipeline for `documents` or `words`, and publish its tables if there is an output."""
     timeline, other = timeline or Timeline(), given.get("against")
     timeline.spark, stage = spark, timeline.stage
-    location = _A_FRAME if isinstance(source, DataFrame) else without_secrets(source)
-    given = {**given, "against": _A_FRAME} if isinstance(other, DataFrame) else given
+    location = A_FRAME if isinstance(source, DataFrame) else without_secrets(source)
+    given = {**given, "against": A_FRAME} if isinstance(other, DataFrame) else given
     with ExitStack() as stack, input_errors_unwrapped():
         settings, previous = settings_of(kind, with_recipe(given, OPTIONS), spark)
         analyzer = analyzer_for(settings, previous.manifest.model.stop_words if previous else None)
@@ -126,4 +125,4 @@ def _staging(spark: SparkSession, output: str, used: list[str], call: list[str],
             )
     command = hashlib.sha256(json.dumps([*call, settings_to_store(settings)]).encode()).hexdigest()
     # Two DataFrames cannot be told apart, so no call with one counts as the same call again.
-    return Staging(storage, target, settings.overwrite, "" if _A_FRAME in (*call, settings.against) else command)
+    return Staging(storage, target, settings.overwrite, "" if A_FRAME in (*call, settings.against) else command)

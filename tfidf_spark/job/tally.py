@@ -38,7 +38,7 @@ def notes_on(computed: Computed, settings: Settings) -> list[str]:
             f"The corpus has changed by {_growth(computed):+.1%} since idf was fitted on {fitted:,} documents."
         )
     else:
-        notes += _why_empty(computed.counts, vectors.tallies["empty"])
+        notes += _why_empty(computed.counts, vectors.tallies["empty"], settings)
     if "unknown_share" in facts:
         notes.append(
             f"{facts['unknown_share']:.1%} of the words are unknown to the model; "
@@ -62,11 +62,12 @@ def _weightless_terms(computed: Computed) -> int:
     return computed.vocabulary.blocks.to_rows("idf").where(F.col("idf") == 0).count()
 
 
-def _why_empty(counts: Counts, empty: int) -> list[str]:
+def _why_empty(counts: Counts, empty: int, settings: Settings) -> list[str]:
+    dropped = "pruned or not in OTHER" if settings.has_bm25_queries else "pruned"
     reasons = {
         "a null text": counts.null_texts,
         "no term": counts.without_terms - counts.null_texts,
-        "no weight left: each term is pruned, or is so common that its idf is 0": empty - counts.without_terms,
+        f"no weight left: each term is {dropped}, or is so common that its idf is 0": empty - counts.without_terms,
     }
     return [
         f"{count:,} {'document has' if count == 1 else 'documents have'} {reason}."
@@ -76,9 +77,11 @@ def _why_empty(counts: Counts, empty: int) -> list[str]:
 
 
 def _why_no_pairs(settings: Settings, with_weights: int) -> str:
+    if settings.pairs:
+        return "none of those listed reaches the threshold" if settings.threshold is not None else "--pairs lists none"
     if with_weights < (1 if settings.against else 2):
         return "too few documents have any weight"
-    place = " in one group" if settings.within else ""
+    place = " that may pair" if settings.across or settings.before else " in one group" if settings.within else ""
     if settings.threshold:
         return f"no two documents{place} reach the threshold of {settings.threshold:g}"
     return f"no two documents{place} have a weight for the same term"

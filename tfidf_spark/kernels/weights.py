@@ -4,8 +4,10 @@ n is a term's count in one document, N the number of documents, df the number th
 count in all of them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -130,3 +132,17 @@ def weigh(weighting: Weighting, counts: Matrix, indices: Array, idf: Array, mean
     if (norms := NORMS[weighting.norm](rows.indptr, rows.data)) is not None:
         rows.data = rows.data / per_entry(norms, rows.indptr)
     return matrix_of(rows.indptr, indices[known][rows.indices], rows.data.astype(np.float64, copy=False), 2**31 - 1)
+
+
+def weigh_bm25_queries(counts: Matrix, indices: Array, idf: Array) -> Matrix:
+    """Queries whose dot product with BM25 weights is the BM25 score: the counts of the terms that have a weight."""
+    return weigh(PRESETS["counts"], counts, indices, np.sign(idf), mean_length=1.0)
+
+
+def sum_fields(fields: Matrix, field_weights: Sequence[float]) -> Matrix:
+    """For each document, the weighted sum of its fields at unit length. `fields` has their vectors in turn."""
+    count, lengths = len(field_weights), np.sqrt(row_sums(fields.indptr, fields.data * fields.data))
+    unit = matrix_of(fields.indptr, fields.indices, fields.data / per_entry(lengths, fields.indptr), fields.shape[1])
+    # Rows in order of index are added by a merge, which needs no buffer as wide as the vocabulary. Adding one field
+    # after another also fixes the rounding.
+    return reduce(add, (unit[place::count] * weight for place, weight in enumerate(field_weights)))

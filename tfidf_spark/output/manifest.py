@@ -136,7 +136,7 @@ def settings_to_store(settings: Settings) -> dict[str, Any]:
     blanked = {key: "***" for key, _ in settings.read_option}
     places: dict[str, Any] = {
         name: without_secrets(getattr(settings, name) or "") or None
-        for name in ("against", "model", "extend", "remove")
+        for name in ("against", "pairs", "model", "extend", "remove")
     }
     stored = asdict(replace(settings, read_option=tuple(blanked.items()), **places))
     return {name: value for name, value in json.loads(json.dumps(stored)).items() if name not in options_in(SPARK)}

@@ -8,6 +8,7 @@ from tfidf_spark.errors import InputError
 from tfidf_spark.settings.conflicts import conflicts
 from tfidf_spark.settings.defaults import with_recipe
 from tfidf_spark.settings.table import (
+    A_FRAME,
     COLUMNS,
     COMMAND_OPTIONS,
     INPUT,
@@ -28,7 +29,8 @@ from tfidf_spark.settings.table import (
 )
 
 __all__ = [
-    "COLUMNS", "COMMAND_OPTIONS", "INPUT", "MORE", "OPTIONS", "PAIRS", "RECIPE", "RUNS", "SPARK", "TERMS",
+    "A_FRAME", "COLUMNS", "COMMAND_OPTIONS", "INPUT", "MORE", "OPTIONS", "PAIRS", "RECIPE", "RUNS", "SPARK", "TERMS",
+
     "WEIGHTS", "WORDS", "Settings", "checked", "flag", "options_in", "require_known", "with_recipe",
 ]  # fmt: skip
 
@@ -55,6 +57,10 @@ class Settings(Options):
 
     def for_other(self) -> Self:
         """The settings with which OTHER is read."""
-        id_column = self.against_id_column or self.id_column
-        text_column = self.against_text_column or self.text_column
-        return replace(self, where=self.against_where, id_column=id_column, text_column=text_column)
+        return replace(
+            self,
+            where=self.against_where,
+            id_column=self.against_id_column or self.id_column,
+            text_column=self.against_text_column or self.text_column,
+            keep_column=self.against_keep_column or self.keep_column,
+        )

@@ -1,4 +1,4 @@
-"""The options that a user did not give, but a recipe does."""
+"""The options that a user did not give, but that a recipe does, or that another option implies."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -10,13 +10,24 @@ from tfidf_spark.settings.table import OPTIONS, TERMS, WEIGHTS, checked, options
 
 
 def with_recipe(given: Mapping[str, Any], allowed: Iterable[str]) -> dict[str, Any]:
-    """A user's options, over those settings of their `recipe` that are allowed here."""
+    """A user's options, over what they imply, over those settings of their `recipe` that are allowed here."""
+    given = {**given, **{name: value for name, value in _implied(given).items() if given.get(name) is None}}
     name = checked(OPTIONS["recipe"], given.get("recipe"))
     if name is None or given.get("extend"):  # An increment has all its settings from the earlier run.
         return {**given, "recipe": None} if name else dict(given)
     recipe = read_recipe(name)
     wanted = set(allowed) - _overruled(recipe, given)
     return {option: value for option, value in recipe.items() if option in wanted} | dict(given)
+
+
+def _implied(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Defaults that depend on other options. A stored model or run brings its own."""
+    implied: dict[str, Any] = {}
+    if given.get("pairs") and not given.get("extend"):
+        implied["top_k"] = "all"
+    if checked(OPTIONS["measure"], given.get("measure")) == "bm25" and not (given.get("model") or given.get("extend")):
+        implied["weighting"] = "bm25"
+    return implied
 
 
 def _overruled(recipe: Mapping[str, Any], given: Mapping[str, Any]) -> set[str]:
@@ -31,6 +42,7 @@ def _overruled(recipe: Mapping[str, Any], given: Mapping[str, Any]) -> set[str]:
         (chosen["weighting"] != recipe.get("weighting"), ["tf"]),
         (chosen["top_k"] == 0, ["explain"]),
         (is_distance, ["min_score"]),
+        (chosen["pairs"] and given.get("min_score") is None, ["min_score", "clusters"]),
         (chosen["against"] or chosen["max_distance" if is_distance else "min_score"] is None, ["clusters"]),
     ]
     return {name for applies, names in rules if applies for name in names}

@@ -18,6 +18,10 @@ RECIPE, INPUT, COLUMNS, TERMS, WEIGHTS, PAIRS, MORE, RUNS, WORDS, SPARK = (
 )  # fmt: skip
 
 
+A_FRAME = "a DataFrame"
+"""This stands for the location of an input that was passed from Python."""
+
+
 def _option(group: str, checked: check.Check, default: Any, metavar: str | tuple[str, str], about: str) -> Any:
     return field(default=default, metadata={"group": group, "check": checked, "metavar": metavar, "help": about})
 
@@ -143,6 +147,11 @@ class Options:
     @property
     def is_distance(self) -> bool:
         return MEASURES[self.measure].is_distance
+
+    @property
+    def has_bm25_queries(self) -> bool:
+        """Whether INPUT holds queries, which take no part in the model and are not weighed by it."""
+        return self.measure == "bm25"
 
     @property
     def threshold(self) -> float | None:

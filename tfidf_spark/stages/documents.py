@@ -1,4 +1,7 @@
-"""Any DataFrame as documents: `id`, `text`, and a struct `kept` if columns are carried along."""
+"""Any DataFrame as documents: `id`, `text`, and a struct `kept` if columns are carried along.
+
+Under `--field-weights` there is also `fields`, an array with the text of each text column.
+"""
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -16,7 +19,8 @@ _NESTED = (T.ArrayType, T.MapType, T.StructType, T.UserDefinedType)
 
 def select_documents(frame: DataFrame, settings: Settings, place: Column | None = None) -> DataFrame:
     """The documents of a frame. `place` says where a row came from, for the error about a null id."""
-    text = text_of(frame, settings)
+    parts = _text_columns(frame, settings)
+    text = _joined(parts, _takes_arrays(settings))
     _, ids, id_type = find_column(frame, settings.id_column, "--id-column")
     if isinstance(id_type, _NESTED):
         raise InputError(f"The id column is of type {id_type.simpleString()}. Name a plain one with --id-column.")
@@ -26,28 +30,38 @@ def select_documents(frame: DataFrame, settings: Settings, place: Column | None 
     complaint = MARKER + "A document %s has no id (its text starts '%s'). Give it one, or name another --id-column."
     is_missing = ids.isNull() | F.isnan(ids) if isinstance(id_type, T.FloatType | T.DoubleType) else ids.isNull()
     columns = [F.when(is_missing, F.raise_error(F.format_string(complaint, where, start))).otherwise(ids).alias("id")]
-    columns.append(text.alias("text"))
     if settings.carried:
         columns.append(_kept(frame, settings).alias("kept"))
-    return prepare_texts(frame.select(*columns), settings)
+    return _with_texts(frame, columns, parts, settings)
 
 
 def select_rows(frame: DataFrame, settings: Settings) -> DataFrame:
     """Every row as a document, under an id of no meaning, with all its columns kept as the struct `row`."""
     kept = F.struct(F.struct(*map(column, frame.columns)).alias("row"))
-    ids, text = F.monotonically_increasing_id(), text_of(frame, settings)
-    return prepare_texts(frame.select(ids.alias("id"), text.alias("text"), kept.alias("kept")), settings)
+    columns = [F.monotonically_increasing_id().alias("id"), kept.alias("kept")]
+    return _with_texts(frame, columns, _text_columns(frame, settings), settings)
 
 
-def text_of(frame: DataFrame, settings: Settings) -> Column:
-    """The text columns joined as paragraphs; null only if all are.
+def _with_texts(frame: DataFrame, columns: list[Column], parts: list[Column], settings: Settings) -> DataFrame:
+    """Documents of these columns, the first of which is the id, and of the texts made from these parts."""
+    text = F.array(*parts) if settings.field_weights else _joined(parts, _takes_arrays(settings))
+    documents = prepare_texts(frame.select(columns[0], text.alias("text"), *columns[1:]), settings)
+    if not settings.field_weights:
+        return documents
+    whole = _joined([F.col("fields")[place] for place in range(len(parts))], settings.pretokenized)
+    return documents.withColumn("fields", F.col("text")).withColumn("text", whole)
 
-    It is an array under `--pretokenized`, of terms, and under `--strip-html`, of cells that are yet to be parsed.
-    """
-    parts = [_text_column(frame, wanted, settings) for wanted in settings.text_column]
+
+def _text_columns(frame: DataFrame, settings: Settings) -> list[Column]:
+    """Each is an array under `--pretokenized`, of terms, and under `--strip-html`, of cells yet to be parsed."""
+    return [_text_column(frame, wanted, settings) for wanted in settings.text_column]
+
+
+def _joined(parts: list[Column], are_arrays: bool) -> Column:
+    """Texts joined as paragraphs, or arrays as one; null only if all are."""
     if len(parts) == 1:
         return parts[0]
-    if _takes_arrays(settings):
+    if are_arrays:
         joined = F.concat(*(F.coalesce(part, F.array().cast("array<string>")) for part in parts))
     else:
         joined = F.concat_ws("\n\n", *parts)

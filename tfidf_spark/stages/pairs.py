@@ -3,7 +3,7 @@
 from functools import partial
 
 import pyarrow as pa
-from pyspark.sql import DataFrame, Window
+from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
@@ -11,10 +11,10 @@ from tfidf_spark.dataflow.blocks import Block, Blocks, Materialized, to_blocks
 from tfidf_spark.dataflow.frames import column, schema_of, types_of
 from tfidf_spark.dataflow.lookup import join_back
 from tfidf_spark.kernels.arrays import as_array, offsets_of, to_lists
-from tfidf_spark.kernels.measures import MEASURES
 from tfidf_spark.kernels.search.neighbors import Search, nearest, reaching
 from tfidf_spark.search.tasks import Finder, run_search
 from tfidf_spark.settings import Settings
+from tfidf_spark.stages.matching import one_to_one
 from tfidf_spark.stages.vectors import carried_columns
 from tfidf_spark.stages.vocabulary import Vocabulary
 
@@ -65,14 +65,19 @@ def _with_named_terms(pairs: Blocks, vocabulary: Vocabulary, task_memory: int) -
 
 def ranked(pairs: DataFrame, settings: Settings) -> DataFrame:
     """Each id's best pairs, ranked anew."""
-    best_first = F.asc("score") if MEASURES[settings.measure].is_distance else F.desc("score")
-    rank = F.row_number().over(Window.partitionBy("id").orderBy(best_first, "neighbor_id"))
+    rank = F.row_number().over(Window.partitionBy("id").orderBy(_best_first(settings), "neighbor_id"))
     rest = [column(name) for name in pairs.columns if name not in ("id", "neighbor_id", "rank")]
     return pairs.select("id", "neighbor_id", rank.alias("rank"), *rest).where(F.col("rank") <= settings.last_rank)
 
 
+def _best_first(settings: Settings) -> Column:
+    return F.asc("score") if settings.is_distance else F.desc("score")
+
+
 def finished_pairs(pairs: Blocks, corpora: list[Materialized], settings: Settings) -> Blocks:
-    """Pairs as they are published: unique on request, and with both sides' carried columns."""
+    """Pairs as they are published: one to one or unique on request, and with both sides' carried columns."""
+    if settings.one_to_one:
+        pairs = one_to_one(pairs, corpora, _best_first(settings), settings.task_memory)
     if not settings.unique_pairs and not any(carried_columns(vectors.schema) for vectors in corpora):
         return pairs
     rows = _unique(pairs.to_rows()) if settings.unique_pairs else pairs.to_rows()

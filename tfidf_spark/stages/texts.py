@@ -12,7 +12,7 @@ from pyspark.sql import types as T
 
 from tfidf_spark.dataflow.frames import Batches, map_tables, schema_of, types_of
 from tfidf_spark.errors import InputError, listed
-from tfidf_spark.kernels.arrays import Array, as_array, offsets_of, positions_in_rows, rebatch, runs_within
+from tfidf_spark.kernels.arrays import Array, as_array, offsets_of, positions_in_rows, rebatch, runs_within, to_lists
 from tfidf_spark.kernels.text.analyzer import Analyzer
 from tfidf_spark.kernels.text.markup import visible_text
 from tfidf_spark.kernels.text.tokens import flattened
@@ -31,22 +31,28 @@ def prepare_texts(documents: DataFrame, settings: Settings) -> DataFrame:
 
     def prepared(batches: Batches) -> Iterator[pa.Table]:
         for table in rebatch(batches, settings.task_memory // 64):
-            visible = _without_markup(table) if settings.strip_html else table
+            visible = _without_markup(table, bool(settings.field_weights)) if settings.strip_html else table
             yield _split(visible, settings.split) if settings.split else visible
 
     if settings.split:
         documents = documents.withColumn("id", F.col("id").cast("string"))
-    types = types_of(documents.schema, "id", "text", "kept") | {"text": T.StringType()}
+    text = T.ArrayType(T.StringType()) if settings.field_weights else T.StringType()
+    types = types_of(documents.schema, "id", "text", "kept") | {"text": text}
     return map_tables(documents, prepared, schema_of(**types))
 
 
-def _without_markup(table: pa.Table) -> pa.Table:
+def _without_markup(table: pa.Table, has_fields: bool) -> pa.Table:
     """Each of a document's cells is parsed by itself, so that a tag left open in one cannot hide the next."""
-    texts = [
-        None if cells is None else "\n\n".join(map(visible_text, filter(None, cells)))
-        for cells in valid_texts(table).to_pylist()
-    ]
-    return table.set_column(1, "text", pa.array(texts, pa.string()))
+    given = valid_texts(table)
+    offsets, fields = flattened(given) if has_fields else (None, given)
+    texts = pa.array(
+        (
+            None if cells is None else "\n\n".join(map(visible_text, filter(None, cells)))
+            for cells in fields.to_pylist()
+        ),
+        pa.string(),
+    )
+    return table.set_column(1, "text", texts if offsets is None else to_lists(offsets, texts))
 
 
 def _split(table: pa.Table, how: str) -> pa.Table:
@@ -75,23 +81,22 @@ def text_batches(batches: Batches, analyzer: Analyzer, task_memory: int) -> Iter
     work_per_byte = 16 * sum(range(analyzer.ngram_range[0], analyzer.ngram_range[1] + 1)) + 48
     budget, limit = task_memory // work_per_byte, MOST_TEXT_BYTES // analyzer.ngram_sizes
     for table in rebatch(batches, budget // 2):
-        sizes = _term_bytes(table["text"]) if analyzer.pretokenized else _text_bytes(table["text"])
+        sizes = _text_bytes(table["text"])
         if sizes.max() > limit:
+            can_split = not pa.types.is_nested(table["text"].type)
             raise InputError(
                 f"The text of {listed([table['id'][int(sizes.argmax())].as_py()])} has {sizes.max():,} bytes, "
-                f"and the limit is {limit:,}. Cut it into parts{'' if analyzer.pretokenized else ' with --split'}."
+                f"and the limit is {limit:,}. Cut it into parts{' with --split' if can_split else ''}."
             )
         yield from (table[run] for run in runs_within(sizes, budget))
 
 
 def _text_bytes(texts: pa.Array | pa.ChunkedArray) -> Array:
-    return np.asarray(pc.binary_length(texts).fill_null(0))
-
-
-def _term_bytes(lists: pa.ChunkedArray) -> Array:
-    """The size that each list of terms would have as a text, with a space after each term."""
-    offsets, terms = flattened(lists)
-    return np.diff(offsets_of(_text_bytes(terms) + 1)[offsets])
+    """The size of each text. A list of terms or fields counts as a text with a space after each."""
+    if not pa.types.is_nested(texts.type):
+        return np.asarray(pc.binary_length(texts).fill_null(0))
+    offsets, parts = flattened(texts)
+    return np.diff(offsets_of(_text_bytes(parts) + 1)[offsets])
 
 
 def valid_texts(table: pa.Table) -> pa.Array:

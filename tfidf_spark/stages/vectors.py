@@ -16,9 +16,9 @@ from tfidf_spark.dataflow.frames import Batches, column, schema_of, types_of
 from tfidf_spark.dataflow.lookup import join_back
 from tfidf_spark.errors import InputError, listed
 from tfidf_spark.kernels.arrays import Array, from_lists, offsets_of, rebatch, to_lists
-from tfidf_spark.kernels.weights import weigh
+from tfidf_spark.kernels.weights import sum_fields, weigh, weigh_bm25_queries
 from tfidf_spark.settings import Settings
-from tfidf_spark.stages.counts import Counts, counts_in, terms_in
+from tfidf_spark.stages.counts import Counts, counts_in, field_counts_in, terms_in
 from tfidf_spark.stages.vocabulary import Vocabulary
 
 VECTOR: dict[str, T.DataType] = {"indices": T.ArrayType(T.IntegerType()), "values": T.ArrayType(T.DoubleType())}
@@ -28,13 +28,20 @@ _MODEL = "tfidf_spark.model"
 """The key, in the metadata of the column `indices`, that says which model gave the indices their meaning."""
 
 
-def weigh_counts(counts: Counts, vocabulary: Vocabulary, settings: Settings) -> Blocks:
+def weigh_counts(counts: Counts, vocabulary: Vocabulary, settings: Settings, are_bm25_queries: bool = False) -> Blocks:
     """id, indices, values and the carried columns."""
-    weighting, mean_length = settings.formulas, vocabulary.mean_length
+    weighting, field_weights, mean_length = settings.formulas, settings.field_weights, vocabulary.mean_length
 
     def weighed(block: Block, known: pa.Table) -> Block:
         indices, idf = known["index"].fill_null(-1).to_numpy(), known["idf"].fill_null(0).to_numpy()
-        vectors = weigh(weighting, counts_in(block.table), indices, idf, mean_length)
+        if are_bm25_queries:
+            vectors = weigh_bm25_queries(counts_in(block.table), indices, idf)
+        elif field_weights:
+            vectors = sum_fields(
+                weigh(weighting, field_counts_in(block.table), indices, idf, mean_length), field_weights
+            )
+        else:
+            vectors = weigh(weighting, counts_in(block.table), indices, idf, mean_length)
         carried = block.table["kept"].flatten() if "kept" in block.table.column_names else []
         columns = [block.table["id"], *_lists(vectors.indptr, vectors.indices, vectors.data), *carried]
         return _tallied(pa.table(columns, schema.names))
@@ -75,7 +82,7 @@ def require_one_model(*tables: T.StructType, model: tuple[Vocabulary, Settings] 
 
 
 def _identity(vocabulary: Vocabulary, settings: Settings) -> list[str]:
-    weighting = " ".join(map(str, astuple(settings.formulas)))
+    weighting = " ".join(map(str, astuple(settings.formulas) + settings.field_weights))
     return [f"{vocabulary.documents} {vocabulary.mean_length} {weighting}", *vocabulary.fingerprints]
 
 

@@ -23,7 +23,8 @@ def describe(output: Output, name: str, most: int) -> dict[str, Any]:
     found = {"id": vector.pop("id"), "kept": vector, "term_count": len(weights)}
     found["terms"] = [{"term": terms[index], "weight": weight} for weight, index in weights[:most]]
     if "pairs" in tables:
-        found["neighbors"] = _neighbors(output, found["id"], list(vector))[:most]
+        kept = output.kept("against_vectors") if "against_vectors" in tables else list(vector)
+        found["neighbors"] = _neighbors(output, found["id"], kept)[:most]
     if "clusters" in tables:
         found["cluster"] = output.rows("clusters", "id", [found["id"]])[0]
     return found

@@ -8,7 +8,7 @@ import pyarrow as pa
 from tfidf_spark.analysis import count_query
 from tfidf_spark.errors import InputError, listed
 from tfidf_spark.kernels.arrays import Matrix, from_lists, row_sums
-from tfidf_spark.kernels.weights import PRESETS, idf_of_unseen, weigh
+from tfidf_spark.kernels.weights import idf_of_unseen, weigh, weigh_bm25_queries
 from tfidf_spark.viewing.output import Output
 
 
@@ -16,15 +16,17 @@ def rank_documents(output: Output, text: str, most: int) -> list[dict[str, Any]]
     """The best documents for a query: by cosine, or by the sum of their weights if those are BM25's."""
     if output.manifest.kind != "documents":
         raise InputError("Only an output of `run` can be searched. For a word's neighbours, use `show OUTPUT WORD`.")
-    is_bm25 = output.manifest.stored_settings().formulas.tf == "bm25"
+    settings = output.manifest.stored_settings()
+    is_bm25 = settings.formulas.tf == "bm25"
+    documents = "against_vectors" if settings.has_bm25_queries else "vectors"
     query = _query_vector(output, text, is_bm25)
     dense = np.zeros(max(output.manifest.model.terms, int(query.indices.max()) + 1))
     dense[query.indices] = query.data
     length = np.sqrt(row_sums(query.indptr, query.data**2))
 
     best: list[pa.Table] = []
-    kept = output.kept("vectors")
-    for batch in output.batches("vectors", ["id", "indices", "values", *kept]):
+    kept = output.kept(documents)
+    for batch in output.batches(documents, ["id", "indices", "values", *kept]):
         (offsets, indices), (_, weights) = from_lists(batch["indices"]), from_lists(batch["values"])
         sums = row_sums(offsets, dense[indices] * weights)
         found = np.flatnonzero(sums)
@@ -54,5 +56,5 @@ def _query_vector(output: Output, text: str, as_counts: bool) -> Matrix:
         np.array([known[term][key] if term in known else -1 for term in terms]) for key in ("index", "idf")
     )
     if as_counts:
-        return weigh(PRESETS["counts"], counts, indices, np.sign(idfs), model.mean_length)
+        return weigh_bm25_queries(counts, indices, idfs)
     return weigh(settings.formulas, counts, indices, idfs, model.mean_length)
