@@ -1,8 +1,11 @@
 """The swap, cut off at every step, on a disk and on a store where a rename is a copy."""
 
 import json
+import os
 import shutil
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -11,9 +14,9 @@ import pytest
 
 from tests.support import snapshot
 from tfidf_spark import InputError
-from tfidf_spark.output import publishing
+from tfidf_spark.output import locking, publishing
 from tfidf_spark.output.publishing import Staging
-from tfidf_spark.storage import LocalStorage
+from tfidf_spark.storage import LocalStorage, locate
 
 
 class Killed(BaseException):
@@ -24,7 +27,7 @@ class Mortal(LocalStorage):
     """Makes only so many changes. After that it makes none, as if its process were gone."""
 
     def __init__(self, copies):
-        self.changes, self.copies = 10**9, copies
+        self.changes, self.renames_by_copying, self.copied = 10**9, copies, []
 
     def _spend(self):
         self.changes -= 1
@@ -36,14 +39,18 @@ class Mortal(LocalStorage):
         super().write(path, content)
 
     def delete(self, path):
+        if self.renames_by_copying and Path(path).is_dir():
+            for file in list(self.files(path))[::-1]:
+                self.delete(file.path)
         self._spend()
         super().delete(path)
 
     def move(self, source, target):
-        if not self.copies:
+        if not self.renames_by_copying:
             self._spend()
             return super().move(source, target)
         for file in list(self.files(source))[::-1] if Path(source).is_dir() else [self.status(source)]:
+            self.copied.append(file.name)
             self.write(target + file.path.removeprefix(source), self.read(file.path))
             self.delete(file.path)
         return self.delete(source)
@@ -59,31 +66,42 @@ def whole(name):
 
 
 def fill(staging, name):
+    staging.begin_writing()
     for path, content in files_of(name).items():
-        LocalStorage().write(f"{staging.output}/{path}", content)
+        staging.storage.write(f"{staging.output}/{path}", content)
 
 
-def publish(target, name, overwrite=False, command=""):
-    with Staging(LocalStorage(), str(target), overwrite, command) as staging:
+def publish(target, name, overwrite=False, command="", storage=None):
+    with Staging(storage or LocalStorage(), str(target), overwrite, command) as staging:
         fill(staging, name)
         staging.publish()
 
 
-def die_after(changes, target, copies, monkeypatch, overwrite=True):
-    """Whether a run that publishes `new` was cut off."""
-    storage = Mortal(copies)
+def started_by(process, target, monkeypatch, storage=None, overwrite=True):
+    """A run of `the command`, as if another process had started it."""
     with monkeypatch.context() as patch:
-        patch.setattr(publishing.os, "getpid", lambda: 2**22 + 5)  # No process has that id.
-        patch.setattr(publishing.psutil, "Process", lambda: type("Gone", (), {"create_time": lambda _: 0})())
-        staging = Staging(storage, str(target), overwrite, "the command").__enter__()
-    fill(staging, "new")
-    storage.changes = changes
+        patch.setattr(locking, "_this_process", lambda: process)
+        return Staging(storage or LocalStorage(), str(target), overwrite, "the command").__enter__()
+
+
+def gone():
+    return {"host": locking._host(), "pid": 2**22 + 5, "started": 0}  # No process has that id.
+
+
+def die_after(changes, target, copies, monkeypatch, overwrite=True, with_writing=False):
+    """Whether a run that publishes `new` was cut off."""
+    staging = started_by(gone(), target, monkeypatch, storage := Mortal(copies), overwrite)
     try:
-        try:
-            staging.publish()
-        finally:
-            staging.__exit__()
+        if not with_writing:
+            fill(staging, "new")
+        storage.changes = changes
+        if with_writing:
+            fill(staging, "new")
+        staging.publish()
+        staging.__exit__()
     except Killed:
+        with suppress(Killed):
+            staging.__exit__()
         return True
     return False
 
@@ -156,11 +174,11 @@ def test_runs_at_once_never_mix_and_with_overwrite_the_last_swap_wins(tmp_path):
 
 def test_a_run_that_was_taken_for_dead_does_not_publish(tmp_path):
     with Staging(LocalStorage(), str(tmp_path / "out"), False) as staging:
-        shutil.rmtree(Path(staging.output).parent)
         fill(staging, "partial")
+        (Path(staging.output).parent / "OWNER").unlink()
         with pytest.raises(RuntimeError, match="for dead"):
             staging.publish()
-    assert list(tmp_path.iterdir()) == []
+    assert snapshot(tmp_path) == {}
 
 
 @pytest.mark.parametrize("path", ["notes.txt", "pairs/notes.txt", "pairs/mine/part-1"])
@@ -172,3 +190,124 @@ def test_other_files_are_never_replaced(tmp_path, path):
         with pytest.raises(InputError, match="hoose another OUTPUT"):
             publish(tmp_path / target, "new", overwrite=True)
         assert snapshot(tmp_path) == before
+
+
+def test_an_object_store_copies_nothing_for_a_first_output_and_only_the_new_one_later(tmp_path):
+    publish(tmp_path / "out", "old", storage=(store := Mortal(copies=True)))
+    assert (store.copied, snapshot(tmp_path / "out")) == ([], whole("old"))
+    publish(tmp_path / "out", "new", overwrite=True, storage=store)
+    assert (sorted(store.copied), snapshot(tmp_path / "out")) == (["_manifest.json", *["part-new"] * 2], whole("new"))
+
+
+def test_a_run_cut_off_while_it_writes_in_place_is_undone_or_finished(tmp_path, monkeypatch):
+    outcomes = []
+    for changes in count():
+        target = tmp_path / str(changes) / "out"
+        if not die_after(changes, target, True, monkeypatch, with_writing=True):
+            break
+        assert not (target / "_SUCCESS").exists() or snapshot(target) == whole("new")
+        with Staging(Mortal(copies=True), str(target), overwrite=True):
+            outcomes.append([{}, whole("new")].index(snapshot(target)))
+    assert outcomes == sorted(outcomes)
+    assert min(outcomes.count(0), outcomes.count(1)) > 5
+
+
+def test_a_run_that_fails_while_it_writes_in_place_leaves_nothing(tmp_path):
+    with suppress(RuntimeError), Staging(Mortal(copies=True), str(tmp_path / "out"), False) as staging:
+        fill(staging, "new")
+        staging.storage.write(f"{staging.output}/pairs/_temporary/0/attempt/part-1")
+        assert (tmp_path / "out/pairs/part-new").exists()
+        raise RuntimeError
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_an_earlier_output_outlives_a_dead_runs_swap_whose_files_are_gone(tmp_path, monkeypatch):
+    publish(target := tmp_path / "out", "old")
+    assert die_after(3, target, True, monkeypatch)
+    assert list(tmp_path.rglob("SWAP"))
+    next(tmp_path.rglob("part-new")).unlink()
+    with Staging(LocalStorage(), str(target), overwrite=True):
+        assert snapshot(target) == whole("old")
+
+
+@pytest.mark.parametrize("kind", ["object store", pytest.param("hadoop", marks=pytest.mark.slow)])
+def test_of_first_runs_at_once_one_publishes_and_the_others_are_refused(tmp_path, on_lake, request, kind):
+    storage, folder = Mortal(copies=True), str(tmp_path)
+    if kind == "hadoop":
+        storage, folder = locate(on_lake(tmp_path), request.getfixturevalue("spark"))
+    with ThreadPoolExecutor(4) as pool:
+        runs = [pool.submit(publish, f"{folder}/out", str(number), storage=storage) for number in range(4)]
+    (winner,) = (number for number, run in enumerate(runs) if not run.exception())
+    assert sum("Add --overwrite" in str(run.exception()) for run in runs) == 3
+    found = {name: content for name, content in snapshot(tmp_path / "out").items() if not name.endswith(".crc")}
+    assert found == whole(str(winner))
+
+
+def save(staging):
+    (Path(staging.saved_work) / "part").write_bytes(b"work")
+
+
+def inherited(target, command="the command"):
+    with Staging(LocalStorage(), str(target), True, command) as staging:
+        return snapshot(Path(staging.saved_work))
+
+
+@pytest.mark.parametrize(
+    ("error", "has_saved", "is_kept"),
+    [
+        (OSError(), True, True),
+        (KeyboardInterrupt(), True, True),
+        (OSError(), False, False),
+        (InputError(""), True, False),
+    ],
+)
+def test_what_a_failed_run_leaves_to_the_next_try(tmp_path, error, has_saved, is_kept):
+    with suppress(type(error)), Staging(LocalStorage(), str(tmp_path / "out"), False, "the command") as staging:
+        if has_saved:
+            save(staging)
+        raise error
+    assert bool(list(tmp_path.iterdir())) == is_kept
+    assert inherited(tmp_path / "out") == ({"part": b"work"} if is_kept else {})
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(("command", "found"), [("the command", {"part": b"work"}), ("another", {}), ("", {})])
+def test_only_the_same_command_inherits_a_killed_runs_work(tmp_path, monkeypatch, command, found):
+    publish(tmp_path / "out", "old")
+    (tmp_path / "out").chmod(0o750)
+    save(killed := started_by(gone(), tmp_path / "out", monkeypatch))
+    assert Path(killed.saved_work).stat().st_mode & 0o777 == 0o750
+    assert inherited(tmp_path / "out", command) == found
+    assert list(tmp_path.iterdir()) == [tmp_path / "out"]
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_work_saved_on_another_host_is_inherited_only_once_its_heartbeat_has_stopped(tmp_path, monkeypatch, is_killed):
+    monkeypatch.setattr(locking, "HEARTBEAT_SECONDS", 0.05)
+    monkeypatch.setattr(locking, "SILENCE_SECONDS", 0.5 if is_killed else 60)
+    save(first := started_by({"host": "elsewhere"}, tmp_path / "out", monkeypatch))
+    if is_killed:
+        first._run._has_ended.set()
+    assert inherited(tmp_path / "out") == ({"part": b"work"} if is_killed else {})
+    assert Path(first.saved_work, "part").exists() != is_killed
+    first.__exit__()
+
+
+def test_a_run_cleans_up_for_its_dated_siblings(tmp_path, monkeypatch):
+    for day, age in (("stale", publishing.SAVED_WORK_SECONDS + 60), ("recent", 3600)):
+        save(killed := started_by(gone(), tmp_path / day, monkeypatch))
+        fill(killed, day)
+        os.utime(f"{killed.saved_work}/part", (time.time() - age,) * 2)
+    publish(tmp_path / "half", "old")
+    assert die_after(12, tmp_path / "half", True, monkeypatch)
+    assert not (tmp_path / "half/_SUCCESS").exists()
+    with Staging(LocalStorage(), str(tmp_path / "live"), False, "the command") as live:
+        save(live)
+        os.utime(f"{live.saved_work}/part", (0, 0))
+        fill(live, "live")
+        publish(tmp_path / "today", "today")
+        assert Path(live.saved_work, "part").exists()
+        live.publish()
+    assert sorted(path.name for path in tmp_path.iterdir()) == [".recent.tfidf-spark", "half", "live", "today"]
+    assert list(snapshot(tmp_path / ".recent.tfidf-spark").values()) == [b"work"]
+    assert (snapshot(tmp_path / "half"), snapshot(tmp_path / "live")) == (whole("new"), whole("live"))

@@ -30,7 +30,7 @@ _SPARK_OPTIONS = {
     # Floats seldom repeat, and trying a dictionary on them is a good part of the time to write them.
     f"parquet.enable.dictionary#{name}": "false"
     for name in ("values.list.element", "score", "weight")
-}
+} | {"mapreduce.fileoutputcommitter.marksuccessfuljobs": "false"}  # Only the whole output may be marked as finished.
 
 
 def write_table(table: Materialized, uri: str) -> None:

@@ -14,6 +14,7 @@ from tfidf_spark.stages.vocabulary import Vocabulary
 
 def write_tables(staging: Staging, tables: Mapping[str, Materialized]) -> None:
     for name, table in tables.items():
+        staging.begin_writing()
         write_table(table, staging.storage.uri(f"{staging.output}/{name}"))
 
 
