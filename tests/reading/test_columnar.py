@@ -80,7 +80,7 @@ def test_the_remedies_for_a_column_that_a_file_lacks(write, documents, format):
     write(f"a.{format}", 1, meta=[{"n": 1}])
     write(f"b.{format}", 2, year=[2025], meta=[{"lang": "en", "n": 2}])
     options = {"keep_column": ["year", "meta.lang"]}
-    with pytest.raises(InputError, match=r"one name in all files.*--read-option mergeSchema=true"):
+    with pytest.raises(InputError, match=r"that name in every file.*--read-option mergeSchema=true"):
         documents(**options)
     assert kept(documents(**options, read_option=["mergeSchema=true"])) == [(None, None), (2025, "en")]
     with pytest.raises(InputError, match=r"no column 'yaer'. Its columns are 'id', 'text', 'meta.n'"):

@@ -51,21 +51,18 @@ def read_columnar(spark: SparkSession, source: Source, settings: Settings) -> tu
 
 def file_groups(spark: SparkSession, source: Source, settings: Settings) -> list[FileGroup]:
     """The files that `--where` may need, grouped by their columns, which include the KEY=VALUE folders."""
-    key_types = partition_types(source.files)
-    files = files_meeting(spark, source.files, key_types, settings.where) or source.files[:1]
-    return list(_with_partition_columns(groups_by_schema(spark, replace(source, files=files)), key_types))
-
-
-def _with_partition_columns(groups: list[FileGroup], types: dict[str, T.DataType]) -> Iterator[FileGroup]:
-    """As in Spark, a folder's value hides the file's own column of that name."""
-    for group in groups:
+    files, types = files_meeting(spark, source.files, settings.where), partition_types(source.files)
+    groups = []
+    for group in groups_by_schema(spark, replace(source, files=files or source.files[:1])):
         by_keys = defaultdict(list)
         for file in group.files:
             by_keys[tuple(file.partition)].append(file)
-        for keys, files in by_keys.items():
+        for keys, alike in by_keys.items():
+            # As in Spark, a folder's value hides the file's own column of that name.
             own = [field for field in group.schema if simplified(field.name) not in map(simplified, keys)]
             schema = T.StructType([*own, *(T.StructField(key, types[key]) for key in keys)])
-            yield FileGroup(files, schema, group.opens_in_spark)
+            groups.append(FileGroup(alike, schema, group.opens_in_spark))
+    return groups
 
 
 def _by_position(group: FileGroup) -> bool:

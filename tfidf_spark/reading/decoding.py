@@ -2,7 +2,7 @@
 
 import io
 from bz2 import BZ2File
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from lzma import LZMAFile
 from typing import IO, Any, TextIO
@@ -15,25 +15,33 @@ from tfidf_spark.reading.records import without_compression
 _CHUNK_BYTES = 1 << 16
 
 
-class _Decompressed(io.RawIOBase):
-    """A decompressor's output. Each library has its own exceptions for damage, so any from a read counts as such."""
+class ChunkStream(io.RawIOBase):
+    """Chunks of bytes as a file to read."""
 
-    def __init__(self, stream: Any, name: str) -> None:
-        self._stream, self._name = stream, name
-        if isinstance(stream, BZ2File | LZMAFile):
-            # Python takes a later stream whose start is damaged for the end of the file, and has no public switch.
-            stream._buffer.raw._trailing_error = ()  # type: ignore[union-attr]
+    def __init__(self, chunks: Iterable[bytes]) -> None:
+        self._chunks, self._current = iter(chunks), io.BytesIO()
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        try:
-            return int(self._stream.readinto(buffer))
-        except InputError:
-            raise
-        except Exception as error:
-            raise InputError(f"{self._name} is damaged or cut short ({error}). Copy it again.") from None
+        while not (count := self._current.readinto(buffer)) and (chunk := next(self._chunks, None)) is not None:
+            self._current = io.BytesIO(chunk)
+        return count
+
+
+def _decompressed(stream: Any, name: str) -> Iterator[bytes]:
+    """A decompressor's output. Each library has its own exceptions for damage, so any from a read counts as such."""
+    if isinstance(stream, BZ2File | LZMAFile):
+        # Python takes a later stream whose start is damaged for the end of the file, and has no public switch.
+        stream._buffer.raw._trailing_error = ()  # type: ignore[union-attr]
+    try:
+        while chunk := stream.read(_CHUNK_BYTES):
+            yield chunk
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"{name} is damaged or cut short ({error}). Copy it again.") from None
 
 
 @contextmanager
@@ -41,7 +49,7 @@ def decoded(raw: IO[bytes], name: str, encoding: str, is_start: bool = True) -> 
     """A file's text, with its line ends as they are. Only its start can have a sign of compression, or a BOM."""
     ending = name[len(without_compression(name)) + 1 :].lower().removesuffix("d")
     with xopen(raw, "rb", threads=0, format=ending or None) if is_start else nullcontext(raw) as opened:
-        stream = opened if opened is raw else io.BufferedReader(_Decompressed(opened, name), _CHUNK_BYTES)
+        stream = opened if opened is raw else io.BufferedReader(ChunkStream(_decompressed(opened, name)))
         text = io.TextIOWrapper(stream, "utf-8-sig" if is_start and encoding == "utf-8" else encoding, newline="")
         try:
             yield text

@@ -56,14 +56,11 @@ def only_family(files: list[Entry], shown: str) -> str | None:
 
 
 def unknown_format(files: list[Entry], shown: str) -> InputError:
-    if unreadable := [file for file in files if _is_packed(file) or _OTHER_DATA.search(_plain_name(file))]:
-        return InputError(
-            f"The input {shown} has no file of a known format ({_names(unreadable)}). "
-            f"Unpack or convert it, or name its format with --format: {', '.join(FORMATS)} or lines."
-        )
+    unreadable = [file for file in files if _is_packed(file) or _OTHER_DATA.search(_plain_name(file))]
+    remedy = "Unpack or convert it, or name" if unreadable else "Name"
     return InputError(
-        f"The input {shown} has no file of a known format ({_names(files)}). "
-        f"Name its format with --format: {', '.join(FORMATS)} or lines."
+        f"The input {shown} has no file of a known format ({_names(unreadable or files)}). "
+        f"{remedy} its format with --format: {', '.join(FORMATS)} or lines."
     )
 
 

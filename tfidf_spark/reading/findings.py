@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tfidf_spark.columns import missing_column, simplified
 from tfidf_spark.errors import InputError, listed
+from tfidf_spark.reading.column_checks import lacking_column, named_columns
 from tfidf_spark.reading.plain import AS_TABLE
 from tfidf_spark.reading.records import Length, Malformed, Request
 from tfidf_spark.settings import OPTIONS, Settings
@@ -117,13 +118,12 @@ def require_columns(findings: Findings, request: Request, settings: Settings) ->
         used = [name for name in dict.fromkeys(layout.names) if name in request.columns]
         if twins := [name for name in used if list(map(simplified, used)).count(simplified(name)) > 1]:
             raise InputError(f"{findings.layouts[layout]} has the columns {listed(twins)}. Rename one to use both.")
-    options = ["--id-column", *["--text-column"] * request.texts]
-    options += ["--within" if name == settings.within else "--keep-column" for name in settings.carried]
+    options, has_own_ids = named_columns(settings), settings.id_column != OPTIONS["id_column"].default
     # The text comes first, as a file that lacks it is the most likely to be misread as a whole.
     for place in [*range(1, len(request.columns)), 0]:
         wanted = request.columns[place]
         # Ids can be made up, and a word of the condition need not be a column.
-        is_required = place < len(options) and (place > 0 or wanted != OPTIONS["id_column"].default)
+        is_required = place <= request.texts + len(settings.carried) and (place > 0 or has_own_ids)
         if findings.kinds[place]:
             _require_in_each_file(findings, request, place)
         elif is_required and request.format in ("text", "lines"):
@@ -132,7 +132,7 @@ def require_columns(findings: Findings, request: Request, settings: Settings) ->
                 f"{listed(findings.names)}. {AS_TABLE}"
             )
         elif is_required:
-            raise missing_column(wanted, options[place], findings.names)
+            raise missing_column(wanted, options[wanted], findings.names)
 
 
 def _require_in_each_file(findings: Findings, request: Request, place: int) -> None:
@@ -144,8 +144,4 @@ def _require_in_each_file(findings: Findings, request: Request, place: int) -> N
     for name, layout in lacking:
         # JSON writers leave out null fields. So there, only a key of the file's own is a sign of another name.
         if request.format != "json" or not place or not usual.issuperset(map(simplified, layout.names)):
-            as_nulls = ", or add --read-option mergeSchema=true if this one has no such values" if place else ""
-            raise InputError(
-                f"{name} has no column {request.columns[place]!r}, which {min(having.values())} has. Its columns are "
-                f"{listed(layout.names)}. Give the column that name in every file{as_nulls}."
-            )
+            raise lacking_column(request.columns[place], name, layout.names, min(having.values()), place > 0)

@@ -4,10 +4,10 @@ import hashlib
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import IO, Any
 
@@ -22,7 +22,7 @@ from tfidf_spark.reading.column_types import UUID, Unreadable, parts_of, spark_t
 from tfidf_spark.reading.file_tasks import map_files
 from tfidf_spark.reading.parts import Part
 from tfidf_spark.reading.sources import InputFile, Source
-from tfidf_spark.storage import LocalStorage
+from tfidf_spark.storage import LocalStorage, Storage
 
 MOST_ON_DRIVER = 5000
 """Past so many files, tasks read the footers."""
@@ -135,10 +135,10 @@ def damage_reported(file: InputFile, format: str) -> Iterator[None]:
 
 def groups_by_schema(spark: SparkSession, source: Source) -> list[FileGroup]:
     """The source's files, grouped by their schemas."""
-    read = partial(_read_footer, source)
+    read = partial(_read_footer, source.storage, source.format)
     is_local = isinstance(source.storage, LocalStorage)
     if is_local and len(source.files) > MOST_ON_DRIVER:
-        fingerprints = _fingerprints_from_tasks(spark, source)
+        fingerprints = _fingerprints_from_tasks(spark, source.files, read)
     else:  # Only the driver's Python can use the session's credentials. Its threads hide a store's latency.
         with ThreadPoolExecutor(1 if is_local else _THREADS) as pool:
             fingerprints = list(pool.map(lambda file: read(file).fingerprint(), source.files))
@@ -149,21 +149,19 @@ def groups_by_schema(spark: SparkSession, source: Source) -> list[FileGroup]:
     return [FileGroup(files, footer.schema(), footer.opens_in_spark(version)) for files, footer in footers]
 
 
-def _read_footer(source: Source, file: InputFile) -> _Footer:
-    with damage_reported(file, source.format), source.storage.open(file.path) as stream:
-        return _FOOTERS[source.format](stream)
+def _read_footer(storage: Storage, format: str, file: InputFile) -> _Footer:
+    with damage_reported(file, format), storage.open(file.path) as stream:
+        return _FOOTERS[format](stream)
 
 
-def _fingerprints_from_tasks(spark: SparkSession, source: Source) -> list[str]:
-    bare = Source(source.location, source.format, [])
-
+def _fingerprints_from_tasks(
+    spark: SparkSession, files: list[InputFile], read: Callable[[InputFile], _Footer]
+) -> list[str]:
     def fingerprints(parts: Iterable[Part]) -> Iterator[pa.Table]:
-        rows = [{"path": file.path, "fingerprint": _read_footer(bare, file).fingerprint()} for file, _, _ in parts]
-        yield pa.Table.from_pylist(rows)
+        yield pa.Table.from_pylist([{"path": file.path, "value": read(file).fingerprint()} for file, _, _ in parts])
 
-    schema = schema_of(path=T.StringType(), fingerprint=T.StringType())
-    sizeless = [InputFile(file.path, file.name, 0) for file in source.files]  # A large file's footer costs no more.
+    schema = schema_of(path=T.StringType(), value=T.StringType())
+    sizeless = [replace(file, size=0) for file in files]  # A large file's footer costs no more.
     with input_errors_unwrapped():
-        rows = map_files(spark, source.storage, sizeless, fingerprints, schema).collect()
-    found = {row["path"]: row["fingerprint"] for row in rows}
-    return [found[file.path] for file in source.files]
+        found: dict[str, str] = dict(map_files(spark, LocalStorage(), sizeless, fingerprints, schema).collect())
+    return [found[file.path] for file in files]

@@ -29,18 +29,17 @@ def records_of_only_value(value: Any, name: str, request: Request) -> tuple[list
         return _from_array(value), []
     if not isinstance(value, dict) or _is_plain(field_of(value, request.columns[0])):
         return [value], []
-    texts = [text for wanted in request.text_columns if (text := field_of(value, wanted)) is not ABSENT]
-    if texts:
+    if texts := _texts_in(value, request):
         return _from_columns(value, name, request) if _is_by_column(value, texts, name, request) else [value], []
 
     tables = dict(_arrays_of_objects(value))
     if all(isinstance(row, dict) for row in value.values()):
         tables[""] = [{_INDEX: key, **row} for key, row in value.items()]
-        if all(_has_text(row, request) for row in tables[""]):
+        if all(_texts_in(row, request) for row in tables[""]):
             return tables[""], []
     elif rows := _from_split(value):
         return rows, []
-    fitting = [path for path, rows in tables.items() if path and any(_has_text(row, request) for row in rows)]
+    fitting = [path for path, rows in tables.items() if path and any(_texts_in(row, request) for row in rows)]
     if len(fitting) > 1:
         raise InputError(
             f"{name} has records under each of {listed(fitting)}. Choose, as with --read-option records={fitting[0]}"
@@ -56,8 +55,8 @@ def _is_plain(value: Any) -> bool:
     return value is not ABSENT and not isinstance(value, list | dict)
 
 
-def _has_text(row: Any, request: Request) -> bool:
-    return any(field_of(row, wanted) is not ABSENT for wanted in request.text_columns)
+def _texts_in(row: Any, request: Request) -> list[Any]:
+    return [text for wanted in request.text_columns if (text := field_of(row, wanted)) is not ABSENT]
 
 
 def _is_by_column(table: dict[str, Any], texts: list[Any], name: str, request: Request) -> bool:
@@ -80,7 +79,7 @@ def _is_by_column(table: dict[str, Any], texts: list[Any], name: str, request: R
 
 def _from_columns(table: Any, name: str, request: Request) -> list[Any]:
     """The rows of columns that are arrays of one length, or objects with a key for each row."""
-    text = next((text for wanted in request.text_columns if (text := field_of(table, wanted)) is not ABSENT), None)
+    text = next(iter(_texts_in(table, request)), None)
     if not isinstance(text, list | dict):
         return [table]
     used = [column for wanted in request.columns if isinstance(column := field_of(table, wanted), list)]

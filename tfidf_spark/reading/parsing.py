@@ -1,7 +1,6 @@
 """In a task: parse files of a text format into rows of texts, and note what was met on the way."""
 
 import pickle
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -10,17 +9,16 @@ from typing import Any
 
 import pyarrow as pa
 
-from tfidf_spark.columns import find_name
 from tfidf_spark.errors import printable
 from tfidf_spark.reading.decoding import decoded
 from tfidf_spark.reading.delimited import read_delimited
 from tfidf_spark.reading.findings import Findings, Seen, malformed_error
 from tfidf_spark.reading.json_records import read_json
 from tfidf_spark.reading.json_values import Number, as_json
+from tfidf_spark.reading.partitions import partition_value
 from tfidf_spark.reading.parts import Part
 from tfidf_spark.reading.plain import read_plain
 from tfidf_spark.reading.records import ABSENT, Item, Length, Malformed, Names, Record, Request
-from tfidf_spark.reading.sources import InputFile
 
 READERS = {"csv": read_delimited, "tsv": read_delimited, "json": read_json, "text": read_plain, "lines": read_plain}
 
@@ -72,7 +70,7 @@ def read_items(part: Part, request: Request) -> Iterator[Item]:
 
 def _rows(part: Part, request: Request, skips_bad: bool, seen: Seen, dropped: Counter[str]) -> Iterator[list[Any]]:
     file, kinds, key = part.file, seen.kinds, seen.part
-    inherited = [_partition_value(file, wanted) for wanted in request.columns]
+    inherited = [partition_value(file, wanted) for wanted in request.columns]
     is_csv = request.format in ("csv", "tsv")
     blank_is_null = [is_csv and not 0 < place <= request.texts for place in range(len(kinds))]
     for item in read_items(part, request):
@@ -102,18 +100,6 @@ def _rows(part: Part, request: Request, skips_bad: bool, seen: Seen, dropped: Co
             seen.length = item
         else:
             dropped[item.reason] += 1
-
-
-def is_plain_integer(text: str) -> bool:
-    """Whether a text reads back the same from a 64-bit integer: `7` does, `007` does not."""
-    return bool(re.fullmatch("0|-?[1-9][0-9]{0,17}", text))
-
-
-def _partition_value(file: InputFile, wanted: str) -> Any:
-    if (key := find_name(wanted, file.partition)) is None:
-        return ABSENT
-    value = file.partition[key]
-    return int(value) if value and is_plain_integer(value) else value
 
 
 def _as_text(value: Any, kinds: set[str]) -> Any:

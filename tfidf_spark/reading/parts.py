@@ -3,9 +3,10 @@
 import io
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 from tfidf_spark.errors import InputError
+from tfidf_spark.reading.decoding import ChunkStream
 from tfidf_spark.reading.sources import InputFile
 
 LARGE_BYTES = 16 << 20
@@ -22,7 +23,7 @@ class Part(NamedTuple):
     start: int | None = None  # About where in the file it starts. None if the file was not cut.
 
     def open(self) -> IO[bytes]:
-        return _open(self.file) if self.chunks is None else io.BufferedReader(_Joined(self.chunks))
+        return _open(self.file) if self.chunks is None else io.BufferedReader(ChunkStream(self.chunks))
 
 
 def local_lines(file: InputFile, start: int, end: int) -> Iterator[bytes]:
@@ -49,16 +50,3 @@ def _open(file: InputFile) -> IO[bytes]:
         return Path(file.path).open("rb")
     except OSError as error:
         raise InputError(f"Cannot read {file.name}: {error.strerror}. Every executor must be able to.") from None
-
-
-class _Joined(io.RawIOBase):
-    def __init__(self, chunks: Iterable[bytes]) -> None:
-        self._chunks, self._current = iter(chunks), io.BytesIO()
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        while not (count := self._current.readinto(buffer)) and (chunk := next(self._chunks, None)) is not None:
-            self._current = io.BytesIO(chunk)
-        return count

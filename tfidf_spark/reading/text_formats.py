@@ -15,7 +15,7 @@ from tfidf_spark.reading.cutting import files_to_cut, renumbered
 from tfidf_spark.reading.file_tasks import map_files
 from tfidf_spark.reading.findings import Findings, require_columns
 from tfidf_spark.reading.parsing import parse_files, row_schema, type_of
-from tfidf_spark.reading.partitions import files_meeting, partition_types
+from tfidf_spark.reading.partitions import files_meeting
 from tfidf_spark.reading.parts import LARGE_BYTES
 from tfidf_spark.reading.read_options import request_for
 from tfidf_spark.reading.sources import Source
@@ -41,7 +41,7 @@ def parse_source(spark: SparkSession, source: Source, settings: Settings) -> Par
     """Parse the files once, and keep the records. A column has a type other than text if all its values agree."""
     # An increment that only removes documents has no files, and so no format that could lack arrays.
     request = request_for("json" if settings.pretokenized and not source.files else source.format, settings)
-    files = files_meeting(spark, source.files, partition_types(source.files), settings.where)
+    files = files_meeting(spark, source.files, settings.where)
     parse = partial(parse_files, request=request, skips_bad=settings.on_bad_row == "skip")
     cores = cores_of(spark)
     to_cut = files_to_cut(source.storage, files, request, cores)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pyspark.sql import types as T
 
 from tfidf_spark.columns import find_name, missing_column, names_in
-from tfidf_spark.errors import InputError, listed
+from tfidf_spark.errors import InputError
+from tfidf_spark.reading.column_checks import lacking_column, named_columns
 from tfidf_spark.reading.column_types import NULL, Unreadable, category, parts_of
 from tfidf_spark.settings import Settings
 from tfidf_spark.stages.documents import column_names
@@ -24,16 +25,11 @@ class Used:
 
 def used_columns(schemas: dict[str, T.StructType], settings: Settings, allows_missing: bool) -> list[Used]:
     """For each schema, given under the name of a file that has it, the part that is used. The parts fit together."""
-    options = {
-        **dict.fromkeys(names_in(settings.where or ""), "--where"),
-        **dict.fromkeys(settings.carried, "--keep-column or --within"),
-        **dict.fromkeys(settings.text_column, "--text-column"),
-        settings.id_column: "--id-column",
-    }
-    paths = {wanted: _path(wanted, schemas) for wanted in options}
+    options = named_columns(settings)
+    # A condition's other words are keywords, or mistakes that Spark will report.
+    paths = {wanted: _path(wanted, schemas) for wanted in (*names_in(settings.where or ""), *options)}
     for wanted, option in options.items():
-        # A condition's other words are keywords, or mistakes that Spark will report.
-        if option != "--where" and not any(_pruned(schemas[file], [paths[wanted]], file) for file in schemas):
+        if not any(_pruned(schema, [paths[wanted]], file) for file, schema in schemas.items()):
             raise missing_column(wanted, option, column_names(next(iter(schemas.values()))))
 
     spelling: dict[str, str] = {}
@@ -105,8 +101,4 @@ def _require_in_each_file(parts: dict[str, dict[Path, T.DataType]], schemas: dic
     for file, own in parts.items():
         for path, holder in holders.items():
             if path not in own and not any(own.get(path[:length]) is NULL for length in range(len(path))):
-                raise InputError(
-                    f"{file} has no column {'.'.join(path)!r}, which {holder} has. "
-                    f"Its columns are {listed(column_names(schemas[file]))}. Give the column one name in all files, "
-                    "or, if it was added later, read nulls for it with --read-option mergeSchema=true."
-                )
+                raise lacking_column(".".join(path), file, column_names(schemas[file]), holder)
