@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 
 from tfidf_spark import InputError
 from tfidf_spark.errors import input_errors_unwrapped
-from tfidf_spark.reading import footers
+from tfidf_spark.reading.columnar import footers
 from tfidf_spark.reading.corpus import read_corpus
 from tfidf_spark.reading.sources import find_source
 from tfidf_spark.settings import Settings

@@ -17,15 +17,15 @@ from pyspark.sql import types as T
 
 from tfidf_spark.columns import simplified
 from tfidf_spark.dataflow.frames import arrow_schema, column, pieces
-from tfidf_spark.reading.column_types import decoded, parts_of, stored, with_leaves
+from tfidf_spark.reading.columnar.column_types import decoded, parts_of, stored, with_leaves
+from tfidf_spark.reading.columnar.footers import FileGroup, damage_reported, groups_by_schema, open_arrow, open_orc
+from tfidf_spark.reading.columnar.used_columns import Used, used_columns
 from tfidf_spark.reading.file_tasks import map_files
-from tfidf_spark.reading.footers import FileGroup, damage_reported, groups_by_schema, open_arrow, open_orc
 from tfidf_spark.reading.partitions import files_meeting, partition_types
 from tfidf_spark.reading.parts import Part
 from tfidf_spark.reading.sources import InputFile, Source
 from tfidf_spark.reading.spark_formats import spark_errors_reported
 from tfidf_spark.reading.text_formats import PLACE
-from tfidf_spark.reading.used_columns import Used, used_columns
 from tfidf_spark.settings import Settings
 from tfidf_spark.stages.documents import column_names
 from tfidf_spark.storage import load_paths

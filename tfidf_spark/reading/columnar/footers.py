@@ -18,7 +18,7 @@ from pyspark.sql import types as T
 
 from tfidf_spark.dataflow.frames import schema_of
 from tfidf_spark.errors import InputError, input_errors_unwrapped, shortened
-from tfidf_spark.reading.column_types import UUID, Unreadable, parts_of, spark_type
+from tfidf_spark.reading.columnar.column_types import UUID, Unreadable, parts_of, spark_type
 from tfidf_spark.reading.file_tasks import map_files
 from tfidf_spark.reading.parts import Part
 from tfidf_spark.reading.sources import InputFile, Source

@@ -8,7 +8,7 @@ from pyspark.sql import types as T
 from tfidf_spark.columns import find_name, missing_column, names_in
 from tfidf_spark.errors import InputError
 from tfidf_spark.reading.column_checks import lacking_column, named_columns
-from tfidf_spark.reading.column_types import NULL, Unreadable, category, parts_of
+from tfidf_spark.reading.columnar.column_types import NULL, Unreadable, category, parts_of
 from tfidf_spark.settings import Settings
 from tfidf_spark.stages.documents import column_names
 
