@@ -186,7 +186,7 @@ def _examples(output: Output, pairs: Sequence[tuple[Any, Any, float | None]]) ->
 
 def _notes(output: Output, gold: Gold, truth: TruePairs, found: int) -> list[str]:
     reasons = {
-        "unknown": f"an id is empty or not in the run, such as {listed(dict.fromkeys(truth.unknown_ids))}",
+        "unknown": f"an id is empty or not in the run, such as {listed(truth.unknown_ids)}",
         "with_itself": "a document is paired with itself",
         "repeated": "the pair stands in another row too",
     }

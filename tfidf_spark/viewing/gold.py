@@ -106,7 +106,9 @@ def _likely_header(lines: list[str], file: str) -> list[str]:
     plain = Request((), texts=0, format="csv", quote="")
     cut = (row for line in lines for each in SEPARATORS for row in csv_reader([without_nul(line, file)], each, plain))
     rows = [row for cells in cut if len(row := [name for cell in cells if (name := cell.strip().strip('"'))]) > 1]
-    return next((row for row in rows if ENDS[1] in as_names(row)), rows[0] if rows else lines[:1])
+    return next(
+        (row for row in rows if ENDS[1] in as_names(row)), rows[0] if rows else [line.strip() for line in lines[:1]]
+    )
 
 
 def as_ids(values: pa.Array, kind: pa.DataType) -> pa.Array:

@@ -73,10 +73,8 @@ class TruePairs:
         is_own = ~is_unknown & (first == second) & (not self._is_ordered)
         keys = self._keys(first, second)[~is_unknown & ~is_own]
         self.keys = np.unique(keys)
-        self.unknown_ids = [
-            *ends[0].filter(first < 0).unique()[:3].to_pylist(),
-            *ends[1].filter(second < 0).unique()[:3].to_pylist(),
-        ]
+        samples = [*ends[0].filter(first < 0).unique()[:3], *ends[1].filter(second < 0).unique()[:3]]
+        self.unknown_ids = list(dict.fromkeys(each.as_py() if each.is_valid else "" for each in samples))
         self.left_out = {
             "unknown": int(is_unknown.sum()),
             "with_itself": int(is_own.sum()),
