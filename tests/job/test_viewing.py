@@ -1,6 +1,7 @@
 """`show`, `search` and the report."""
 
 import json
+import re
 import subprocess
 import sys
 from html.parser import HTMLParser
@@ -81,3 +82,28 @@ def test_users_text_stays_text_in_the_report_and_the_terminal(run, ask, tmp_path
     for printed in ("".join(texts), ask("show", output, "b"), ask("search", output, "oak")):
         assert "<script>alert(1)</script> <img src=x> [bold]{{ 7 * 7 }} \\x1b[2J\\u202e" in printed
         assert not set(printed) & set("\x1b\u202e")
+
+
+def report_tables(output):
+    """The cells of the report's bands, and of its examples."""
+    tables = re.findall("<table>(.*?)</table>", (output / "report.html").read_text("utf-8"), re.DOTALL)[:2]
+    cells = [[re.findall("<td.*?>(.*?)</td>", row) for row in table.split("<tr>")] for table in tables]
+    return [
+        [[text for cell in row if (text := re.sub("<.*?>", " ", cell).strip())] for row in rows if row]
+        for rows in cells
+    ]
+
+
+def test_the_report_counts_copies_once(run):
+    texts = ["oak elm ash fir"] * 20 + ["oak elm ash yew"] * 2 + ["box bay", "box bay fig"]
+    output, _ = run(texts, report=True, weighting="counts", measure="jaccard", top_k=30, unique_pairs=True)
+    bands, examples = report_tables(output)
+    # 190 + 1 pairs join copies, 20 × 2 are the same pair at 3/5, and one is at 2/3.
+    assert bands == [["0.9 – 1", "0", "0", "191"], ["0.6 – 0.7", "2", "1", "232"]]
+    assert examples == [["0.667", "23 box bay", "24 box bay fig"], ["0.600", "1 oak elm ash fir", "21 oak elm ash yew"]]
+
+
+def test_the_report_spans_a_similarity_with_no_bound_and_keeps_exact_matches(run, tmp_path):
+    other = write_parquet(tmp_path / "other.parquet", ["oak " * 5, "oak " * 5, "oak"])
+    output, _ = run(["oak " * 5], against=other, report=True, weighting="counts", measure="dot")
+    assert report_tables(output)[0] == [["22.5 – 25", "1", "1", "2"], ["5 – 7.5", "1", "0", "3"]]

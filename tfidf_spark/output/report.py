@@ -1,5 +1,6 @@
 """`report.html`: aggregates and a few examples, to help choose a threshold and prune a vocabulary."""
 
+import math
 from collections.abc import Mapping
 from importlib.resources import files
 from typing import Any
@@ -10,20 +11,26 @@ from pyspark.sql import functions as F
 
 from tfidf_spark.dataflow.blocks import Materialized
 from tfidf_spark.dataflow.frames import totals
+from tfidf_spark.dataflow.session import materialize
 from tfidf_spark.errors import printable, shortened
+from tfidf_spark.kernels.measures import MEASURES
 from tfidf_spark.output.manifest import Manifest
 from tfidf_spark.settings import OPTIONS, flag
+from tfidf_spark.stages.vectors import VECTOR
 
 BANDS = 10
 _SNIPPET = 220
+_USED_COLUMNS = {
+    "pairs": ("id", "neighbor_id", "rank", "score"),
+    "vectors": ("id", *VECTOR),
+    "against_vectors": ("id", *VECTOR),
+}
 
 
 def render_report(blocks: Mapping[str, Materialized], corpora: list[DataFrame], manifest: Manifest) -> str:
     """The page. It needs no network, and has no script."""
-    tables = {name: table.to_rows() for name, table in blocks.items()}
-    if "pairs" in blocks:
-        tables["pairs"] = blocks["pairs"].to_rows("id", "neighbor_id", "rank", "score")
-    bands = _bands(tables["pairs"], manifest) if manifest.counts.get("pairs") else []
+    tables = {name: table.to_rows(*_USED_COLUMNS.get(name, ())) for name, table in blocks.items()}
+    bands = _bands(_without_copies(tables), manifest) if manifest.counts.get("pairs") else []
     clusters = _largest_clusters(tables["clusters"]) if "clusters" in tables else None
     examples = [example for band in bands for example in band["examples"]]
     ids = [
@@ -68,31 +75,42 @@ def _options(manifest: Manifest) -> list[str]:
     ]
 
 
-def _bands(pairs: DataFrame, manifest: Manifest) -> list[dict[str, Any]]:
-    """Equal bands of score, best first, each with its count and two example pairs."""
-    is_distance = manifest.stored_settings().is_distance
-    width = (totals(pairs, most=F.max("score"))["most"] or 1.0) / BANDS if is_distance else 1 / BANDS
-    band = F.least(F.floor(F.round(F.col("score") / width, 9)), F.lit(BANDS - 1)).alias("band")
-    # A hash of the score picks examples that are the same in every run, without reading the ids of all pairs.
-    draw = F.xxhash64("score")
-    picks = F.min_by("score", draw).alias("one"), F.max_by("score", draw).alias("another")
-    rows = (
-        pairs.groupBy(band)
-        .agg(F.count("*").alias("pairs"), F.count_if(F.col("rank") == 1).alias("best"), *picks)
-        .collect()
-    )
-    scores = [row[name] for row in rows for name in ("one", "another")]
-    chosen = (
-        pairs.where(F.col("score").isin(scores))
-        .groupBy("score")
-        .agg(F.min(F.struct("id", "neighbor_id")).alias("pair"))
-    )
-    examples = {row["score"]: {"score": row["score"], **row["pair"].asDict()} for row in chosen.collect()}
+def _without_copies(tables: Mapping[str, DataFrame]) -> DataFrame:
+    """The pairs, with documents of equal vectors as one: a first `pair`, and the `rows` that it stands for.
 
+    The pair is null where both ends are copies of each other.
+    """
+    pairs = tables["pairs"]
+    for key, vectors in (("id", tables["vectors"]), ("neighbor_id", tables.get("against_vectors", tables["vectors"]))):
+        pairs = pairs.join(vectors.select(F.col("id").alias(key), F.xxhash64(*VECTOR).alias(f"{key}_vector")), key)
+    differ = (F.col("id_vector") != F.col("neighbor_id_vector")) | F.lit("against_vectors" in tables)
+    first = F.min(F.when(differ, F.struct("id", "neighbor_id"))).alias("pair")
+    distinct = pairs.groupBy("id_vector", "neighbor_id_vector", "score")
+    return materialize(distinct.agg(first, F.min("rank").alias("rank"), F.count("*").alias("rows")))
+
+
+def _bands(pairs: DataFrame, manifest: Manifest) -> list[dict[str, Any]]:
+    """Equal bands of score, best first, each with its counts and two example pairs."""
+    measure = MEASURES[manifest.settings["measure"]]
+    is_bounded = not measure.is_distance and math.isfinite(measure.highest)
+    width = (measure.highest if is_bounded else totals(pairs, most=F.max("score"))["most"] or 1.0) / BANDS
+    band = F.least(F.floor(F.round(F.col("score") / width, 9)), F.lit(BANDS - 1)).alias("band")
+    # The least and the greatest hash pick examples that are the same in every run.
+    counts = F.col("pair").isNotNull()
+    draw = F.when(counts, F.struct(F.xxhash64("pair").alias("draw"), "score", "pair.*"))
+    rows = pairs.groupBy(band).agg(
+        F.count_if(counts).alias("pairs"),
+        F.count_if(counts & (F.col("rank") == 1)).alias("best"),
+        F.sum("rows").alias("rows"),
+        F.min(draw).alias("one"),
+        F.max(draw).alias("another"),
+    )
     bands, so_far = [], 0
-    for row in sorted(rows, key=lambda row: row["band"], reverse=not is_distance):
-        so_far += row["pairs"]
-        found = [examples[score] for score in sorted({row["one"], row["another"]}, reverse=not is_distance)]
+    for row in sorted(rows.collect(), key=lambda row: -measure.sign * row["band"]):
+        so_far += row["rows"]
+        drawn = [each.asDict() for each in (row["one"], row["another"]) if each]
+        # The two may be one pair, from either side.
+        found = sorted({each["score"]: each for each in drawn}.values(), key=lambda each: -measure.sign * each["score"])
         limits = {"low": row["band"] * width, "high": (row["band"] + 1) * width}
         bands.append({**limits, "pairs": row["pairs"], "best": row["best"], "so_far": so_far, "examples": found})
     return bands
