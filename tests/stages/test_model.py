@@ -1,14 +1,19 @@
-"""Models in Python: new terms, saving, and the ways into MLlib and SciPy."""
+"""Models in Python: new terms, saving, Params, and the ways into MLlib and SciPy."""
 
 import pytest
 from pyspark.ml import Pipeline, PipelineModel
+from pyspark.ml.classification import NaiveBayes
+from pyspark.ml.evaluation import MulticlassClassificationEvaluator
 from pyspark.ml.feature import IDF, CountVectorizer, Normalizer
+from pyspark.ml.tuning import CrossValidator, ParamGridBuilder, TrainValidationSplit
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from tests import brute
 from tests.conftest import SESSION
-from tests.support import sample_texts, snapshot, vectors_in
+from tests.support import ROOT, sample_texts, snapshot, vectors_in
 from tfidf_spark import InputError, Tfidf, TfidfModel, similar_pairs
+
+saves_stages = pytest.mark.skipif(SESSION == "connect", reason="Spark Connect saves only the stages its server knows")
 
 
 def test_the_callers_settings_are_left_alone(spark, docs):
@@ -81,3 +86,76 @@ def test_a_stage_of_a_pipeline(spark, tmp_path):
         pipeline = PipelineModel.load(str(tmp_path / "pipeline"))
     found = {row["label"]: list(row["shares"].toArray()) for row in pipeline.transform(frame).collect()}
     assert found == {0: pytest.approx([2 / 3, 1 / 3]), 1: [1, 0], 2: [0, 0]}
+
+
+def test_options_are_params():
+    tfidf = Tfidf(recipe="names", min_df="2")
+    assert (tfidf.getOrDefault("min_df"), tfidf.getOrDefault(tfidf.weighting)) == (2, "textbook")
+    assert "min_df: drop terms in fewer documents (default: None, current: 2)" in tfidf.explainParams()
+    other = tfidf.copy({tfidf.min_df: 3, tfidf.recipe: None}).setParams(stem="english")
+    assert (other.settings.min_df, other.settings.analyzer, other.settings.stem) == (3, "word", "english")
+    assert (tfidf.settings.min_df, tfidf.settings.analyzer, tfidf.settings.stem) == (2, "char", None)
+    tfidf.clear(tfidf.min_df)
+    assert tfidf.settings.min_df is None
+    with pytest.raises(InputError, match=r"^min_df must be a count"):
+        tfidf.set(tfidf.min_df, 0.5)
+    with pytest.raises(InputError, match="Did you mean 'min_df'"):
+        tfidf.setParams(mindf=1)
+    with pytest.raises(InputError, match="belong to BM25"):
+        tfidf.fit(None, {tfidf.k1: 2})
+
+
+def test_a_param_map_changes_a_fit_and_the_columns_of_a_transform(spark):
+    frame = spark.createDataFrame([(1, "oak elm", "oak oak"), (2, "oak", "fir")], "id long, text string, title string")
+    tfidf = Tfidf(weighting="counts")
+    model = tfidf.fit(frame, {tfidf.min_df: 2})
+    assert (model.size, model.getOrDefault("min_df")) == (1, 2)
+    assert vectors_in(model.transform(frame, {tfidf.text_column: "title", tfidf.min_df: 2})) == {1: {0: 2}, 2: {}}
+    features = model.transform(frame, {model.features_column: "features"})
+    assert features.columns == ["id", "text", "title", "features"]
+    assert features.schema["features"].metadata == {"ml_attr": {"num_attrs": 1}}
+    assert vectors_in(model.transform(frame)) == {1: {0: 1}, 2: {0: 1}}
+    with pytest.raises(InputError, match="fitted with min_df=2, not 1"):
+        model.transform(frame, {tfidf.min_df: 1})
+    with pytest.raises(InputError, match="has a column 'title' already"):
+        model.transform(frame, {model.features_column: "title"})
+
+
+@saves_stages
+def test_an_unfitted_pipeline_saves_and_loads(spark, tmp_path):
+    tfidf = Tfidf(recipe="names", ngram_range=(2, 4), stop_words={"a", "the"}, max_df="90%", features_column="counts")
+    Pipeline(stages=[tfidf]).save(str(tmp_path / "pipeline"))
+    [loaded] = Pipeline.load(str(tmp_path / "pipeline")).getStages()
+    assert (loaded.uid, loaded.settings) == (tfidf.uid, tfidf.settings)
+    assert loaded.extractParamMap() == tfidf.extractParamMap()
+
+
+@saves_stages
+def test_a_pipeline_that_release_0_1_saved_loads(spark):
+    pipeline = PipelineModel.load(str(ROOT / "tests/fixtures/format_1_pipeline"))
+    [row] = pipeline.transform(spark.createDataFrame([("elm oak elm fir elm",)], "text string")).collect()
+    assert list(row["shares"].toArray()) == [0.25, 0.75]
+
+
+@saves_stages
+@pytest.mark.slow
+@pytest.mark.parametrize(("kind", "folds"), [(CrossValidator, {"numFolds": 2}), (TrainValidationSplit, {})])
+def test_a_validator_tunes_saves_and_loads(spark, tmp_path, kind, folds):
+    # Only the order of the words tells the labels apart.
+    frame = spark.createDataFrame([("dog bites man", 0.0), ("man bites dog", 1.0)] * 20, "text string, label double")
+    tfidf = Tfidf(weighting="counts", features_column="features")
+    validator = kind(
+        estimator=Pipeline(stages=[tfidf, NaiveBayes()]),
+        estimatorParamMaps=ParamGridBuilder().addGrid(tfidf.ngram_range, [(1, 1), (1, 2)]).build(),
+        evaluator=MulticlassClassificationEvaluator(metricName="accuracy"),
+        parallelism=2,
+        seed=1,
+        **folds,
+    )
+    validator.save(str(tmp_path / "validator"))
+    tuned = kind.load(str(tmp_path / "validator")).fit(frame)
+    tuned.save(str(tmp_path / "tuned"))
+    loaded = type(tuned).load(str(tmp_path / "tuned"))
+    best = loaded.bestModel.stages[0]
+    assert (best.uid, best.getOrDefault("ngram_range")) == (tfidf.uid, [1, 2])
+    assert set(loaded.transform(frame).select("label", "prediction").collect()) == {(0, 0), (1, 1)}

@@ -1,17 +1,18 @@
-"""The estimator and its model: the pipeline's steps up to the vectors, one call at a time."""
+"""A fitted model: the pipeline's steps up to the vectors, one call at a time."""
 
 import json
 import os
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from pyspark.ml import Estimator, Model
-from pyspark.ml.util import MLReadable, MLWritable, MLWriter
+from pyspark.ml import Model
+from pyspark.ml.util import MLReadable, MLReader, MLWritable, MLWriter
 from pyspark.sql import DataFrame, SparkSession
 
 from tfidf_spark.analysis import analyzer_for
 from tfidf_spark.api.calls import python_call, spark_frame
+from tfidf_spark.api.params import FITTING, READING, TfidfParams
 from tfidf_spark.dataflow.blocks import in_order_of_id, to_blocks
 from tfidf_spark.errors import InputError
 from tfidf_spark.kernels.arrays import Matrix, from_lists, matrix_of
@@ -21,7 +22,7 @@ from tfidf_spark.output.publishing import Staging
 from tfidf_spark.output.tables import open_run, read_vocabulary
 from tfidf_spark.output.writing import model_facts, publish, write_tables
 from tfidf_spark.pipeline import counts_of, model_tables, vocabulary_of
-from tfidf_spark.settings import COLUMNS, TERMS, WEIGHTS, Settings, options_in, require_known
+from tfidf_spark.settings import COLUMNS, Settings, options_in, require_known
 from tfidf_spark.stages.counts import Counts
 from tfidf_spark.stages.documents import select_documents, select_rows
 from tfidf_spark.stages.features import mllib_vector
@@ -30,46 +31,20 @@ from tfidf_spark.stages.vectors import VECTOR, require_one_model, vector_blocks,
 from tfidf_spark.stages.vocabulary import Vocabulary
 from tfidf_spark.storage import locate
 
-_READING = [*options_in(COLUMNS), "task_memory"]
+_METADATA = "metadata/part-00000"  # A saved Pipeline finds the class of each stage here.
 
 
-class Tfidf(Estimator["TfidfModel"]):
-    """Fits a tf-idf model. Keywords are the command's options for documents, terms and weights.
-
-    By default a term's weight is log10(n + 1) × log10(N / df):
-
-        model = Tfidf(weighting="textbook").fit(docs)
-        vectors = model.transform(docs)
-
-    With `features_column`, the model is a stage for a `pyspark.ml` Pipeline: it needs no id, and `transform`
-    adds that column, of MLlib vectors, to all the others.
-    """
-
-    @python_call
-    def __init__(self, *, features_column: str | None = None, **options: Any) -> None:
-        super().__init__()
-        self.settings = Settings.from_options(options, [*_READING, *options_in(TERMS, WEIGHTS)])
-        self.features_column = features_column
-        if self.settings.weighting == "ppmi":
-            raise InputError("The weighting ppmi is for `tfidf-spark words`. Choose another.")
-        if features_column and self.settings.split:
-            raise InputError("features_column gives one vector for each row. Drop split.")
-        self._analyzer = analyzer_for(self.settings)
-
-    @python_call
-    def _fit(self, dataset: DataFrame) -> "TfidfModel":
-        counts = _count(dataset, self._analyzer, self.settings, self.features_column)
-        vocabulary, _ = vocabulary_of([counts], None, self.settings)
-        return TfidfModel(self.settings, self._analyzer, vocabulary, self.features_column, (dataset, counts))
-
-
-def _count(docs: DataFrame, analyzer: Analyzer, settings: Settings, features_column: str | None) -> Counts:
+def count_documents(docs: DataFrame, analyzer: Analyzer, settings: Settings, features_column: str | None) -> Counts:
+    """The term counts of a caller's DataFrame."""
     select = select_rows if features_column else select_documents
     return counts_of(in_order_of_id(select(spark_frame(docs), settings)), analyzer, settings, may_be_empty=True)
 
 
-class TfidfModel(Model, MLWritable, MLReadable["TfidfModel"]):
-    """An analyzer, a vocabulary and its idf. Get one from `Tfidf.fit` or `TfidfModel.load`."""
+class TfidfModel(Model, TfidfParams, MLWritable, MLReadable["TfidfModel"]):
+    """An analyzer, a vocabulary and its idf. Get one from `Tfidf.fit` or `TfidfModel.load`.
+
+    The defaults of its Params are the options that it was fitted with. Those for terms and weights cannot change.
+    """
 
     def __init__(
         self,
@@ -80,8 +55,27 @@ class TfidfModel(Model, MLWritable, MLReadable["TfidfModel"]):
         fitted_on: tuple[DataFrame, Counts] | None = None,
     ) -> None:
         super().__init__()
-        self.settings, self.features_column = settings, features_column
-        self._analyzer, self._vocabulary, self._fitted_on = analyzer, vocabulary, fitted_on
+        self._fitted_with, self._analyzer, self._vocabulary = settings, analyzer, vocabulary
+        self._fitted_on = fitted_on
+        options = {name: getattr(settings, name) for name in (*READING, *FITTING)}
+        self._setDefault(features_column=features_column, **options)
+
+    @python_call
+    def _set(self, **options: Any) -> Self:
+        # A validator passes the whole of a grid's point to `transform` as well, so the same value is no change.
+        for name in FITTING:
+            if name in options and replace(self._fitted_with, **{name: options[name]}) != self._fitted_with:
+                raise InputError(
+                    f"This model was fitted with {name}={getattr(self._fitted_with, name)!r}, "
+                    f"not {options[name]!r}. Fit a new one."
+                )
+        return super()._set(**options)
+
+    @property
+    @python_call
+    def settings(self) -> Settings:
+        """The options that the model was fitted with, and any other columns that were set since."""
+        return self._suited_to_features(replace(self._fitted_with, **self._given()))
 
     @property
     def vocabulary(self) -> DataFrame:
@@ -100,11 +94,15 @@ class TfidfModel(Model, MLWritable, MLReadable["TfidfModel"]):
         Terms that the model never saw are left out. With `new_terms` they get indices past the model's own,
         and so lower a score as they do under `--model`. To search two such frames, see `with_terms_of`.
         """
+        if params:
+            return self.copy(params).transform(dataset, new_terms=new_terms)
+        if self._features and self._features.lower() in map(str.lower, spark_frame(dataset).columns):
+            raise InputError(f"The input has a column {self._features!r} already. Name another features_column.")
         model = self.with_terms_of(dataset) if new_terms else self
         vectors = weigh_counts(model._counts(dataset), model._vocabulary, self.settings).to_rows()
-        if not self.features_column:
+        if not self._features:
             return vectors
-        return vectors.select("row.*", mllib_vector(model.size).alias(self.features_column))
+        return vectors.select("row.*", mllib_vector(model.size, self._features))
 
     _transform = transform
 
@@ -113,7 +111,7 @@ class TfidfModel(Model, MLWritable, MLReadable["TfidfModel"]):
         """This model, with the terms of `docs` that it never saw appended at the idf of df 1."""
         counts = self._counts(docs)
         vocabulary, _ = vocabulary_of([counts], self._vocabulary, self.settings)
-        return TfidfModel(self.settings, self._analyzer, vocabulary, self.features_column, (docs, counts))
+        return TfidfModel(self.settings, self._analyzer, vocabulary, self._features, (docs, counts))
 
     @python_call
     def term_counts(self, docs: DataFrame) -> DataFrame:
@@ -130,7 +128,7 @@ class TfidfModel(Model, MLWritable, MLReadable["TfidfModel"]):
     @python_call
     def to_mllib(self, vectors: DataFrame, column: str = "features") -> DataFrame:
         """Vectors with a column of MLlib's sparse vectors in place of indices and values."""
-        return self._own(vectors).withColumn(column, mllib_vector(self.size)).drop(*VECTOR)
+        return self._own(vectors).withColumn(column, mllib_vector(self.size, column)).drop(*VECTOR)
 
     @python_call
     def to_scipy(self, vectors: DataFrame) -> tuple[list[Any], Matrix]:
@@ -145,9 +143,11 @@ class TfidfModel(Model, MLWritable, MLReadable["TfidfModel"]):
         return vectors
 
     def _counts(self, docs: DataFrame) -> Counts:
-        if self._fitted_on and self._fitted_on[0] is docs:
+        settings, was_a_stage = self.settings, bool(self._defaultParamMap[self.features_column])
+        reads_alike = settings == self._fitted_with and bool(self._features) == was_a_stage
+        if self._fitted_on and self._fitted_on[0] is docs and reads_alike:
             return self._fitted_on[1]
-        return _count(docs, self._analyzer, self.settings, self.features_column)
+        return count_documents(docs, self._analyzer, settings, self._features)
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write the model in the format of a run's output: `--model PATH` takes it."""
@@ -158,19 +158,32 @@ class TfidfModel(Model, MLWritable, MLReadable["TfidfModel"]):
         return _Writer(self)
 
     @classmethod
+    def read(cls) -> MLReader["TfidfModel"]:
+        return _Reader()
+
+    @classmethod
     @python_call
     def load(cls, path: str | os.PathLike[str], spark: SparkSession | None = None, **options: Any) -> "TfidfModel":
         """A saved model, or the model of any run's output. `options` may name other columns."""
-        require_known(options, [*_READING, "features_column"])
+        require_known(options, [*READING, "features_column"])
         spark = spark or SparkSession.active()
         stored = open_run(spark, os.fspath(path))
         features_column = options.pop("features_column", stored.manifest.features_column)
         settings = Settings(
-            **{name: stored.manifest.settings[name] for name in options_in(COLUMNS, TERMS, WEIGHTS)} | options
+            **{name: stored.manifest.settings[name] for name in (*options_in(COLUMNS), *FITTING)} | options
         )
         analyzer = analyzer_for(settings, stored.manifest.model.stop_words)
         with stored.unchanged():
-            return cls(settings, analyzer, read_vocabulary(spark, stored), features_column)
+            model = cls(settings, analyzer, read_vocabulary(spark, stored), features_column)
+            if any(entry.path.endswith(_METADATA) for entry in stored.listing):  # A run's output has none.
+                with stored.files.open(f"{stored.path}/{_METADATA}") as metadata:
+                    model._resetUid(json.load(metadata)["uid"])
+        return model
+
+
+class _Reader(MLReader[TfidfModel]):
+    def load(self, path: str) -> TfidfModel:
+        return TfidfModel.load(path, self.sparkSession)
 
 
 class _Writer(MLWriter):
@@ -189,13 +202,12 @@ class _Writer(MLWriter):
             settings=settings_to_store(model.settings),
             model=model_facts(vocabulary, model._analyzer),
             tables=list(tables),
-            features_column=model.features_column,
+            features_column=model._features,
             counts={key: tables[name].rows for name, key in ROW_COUNTS.items() if name in tables},
             versions=library_versions(spark.version),
         )
         with Staging(*locate(path, spark), self.shouldOverwrite) as staging:
             write_tables(staging, tables)
-            # A saved Pipeline finds the class of each stage here.
             about = {"class": "tfidf_spark.api.TfidfModel", "uid": model.uid, "paramMap": {}}
-            staging.storage.write(f"{staging.output}/metadata/part-00000", json.dumps(about).encode())
+            staging.storage.write(f"{staging.output}/{_METADATA}", json.dumps(about).encode())
             publish(staging, manifest)
