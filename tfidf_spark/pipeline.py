@@ -6,13 +6,14 @@ from dataclasses import dataclass, field, replace
 
 from pyspark.sql import DataFrame
 
-from tfidf_spark.dataflow.blocks import Materialized, to_blocks
+from tfidf_spark.dataflow.blocks import Blocks, Materialized, to_blocks
 from tfidf_spark.kernels.text.analyzer import Analyzer
 from tfidf_spark.messages import each_corpus
 from tfidf_spark.settings import Settings
 from tfidf_spark.stages.clusters import clusters_of, links, links_from_pairs
 from tfidf_spark.stages.counts import Counts, count_terms
 from tfidf_spark.stages.frequencies import document_frequencies
+from tfidf_spark.stages.given_pairs import scored_pairs
 from tfidf_spark.stages.groups import searchable
 from tfidf_spark.stages.ids import require_distinct_ids
 from tfidf_spark.stages.increments import Change, find_change, updated_links, updated_pairs
@@ -28,11 +29,12 @@ Stage = Callable[[str, str], AbstractContextManager[None]]
 
 @dataclass(frozen=True)
 class Base:
-    """What a run takes from an earlier one: its model and, for an increment, its tables."""
+    """What a run takes besides its documents: an earlier run's model and tables, and lists of ids."""
 
     model: Vocabulary | None = None
     tables: Mapping[str, DataFrame] = field(default_factory=dict)
     removed: DataFrame | None = None  # These are the ids to take out, as text.
+    listed: DataFrame | None = None  # These are the pairs to score, as text.
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,15 @@ def vocabulary_of(
     return grown, {"new_terms": grown.terms - model.terms, "unknown_share": unknown / max(1, tokens)}
 
 
+def pairs_of(
+    vectors: list[Materialized], listed: DataFrame | None, vocabulary: Vocabulary | None, settings: Settings
+) -> Blocks:
+    """Each document's nearest, or else the pairs that are listed."""
+    if listed is None:
+        return top_k_pairs(vectors, vocabulary, settings)
+    return scored_pairs(listed, vectors, vocabulary, settings)
+
+
 def _tables(
     vectors: list[Materialized],
     vocabulary: Vocabulary,
@@ -115,7 +126,7 @@ def _tables(
             if change:
                 finished = updated_pairs(base.tables["pairs"], change, searched[0], vocabulary, settings)
             else:
-                pairs = top_k_pairs(searched, vocabulary, settings).materialize()
+                pairs = pairs_of(searched, base.listed, vocabulary, settings).materialize()
                 finished = finished_pairs(pairs, vectors, settings)
             tables["pairs"] = finished.materialize()
     if settings.clusters:
@@ -123,6 +134,8 @@ def _tables(
             [everyone] = searched if settings.top_k else searchable(vectors, settings)
             if change:
                 found = updated_links(base.tables["clusters"], change, everyone, settings)
+            elif pairs and settings.pairs:
+                found = pairs.to_rows("id", "neighbor_id")
             else:
                 found = links_from_pairs(pairs, everyone, settings) if pairs else links(everyone, everyone, settings)
             clusters = clusters_of(vectors[0].to_rows("id"), found, settings.task_memory)

@@ -9,11 +9,13 @@ from tfidf_spark.api.model import TfidfModel
 from tfidf_spark.dataflow.blocks import Materialized
 from tfidf_spark.errors import InputError
 from tfidf_spark.messages import each_corpus
+from tfidf_spark.pipeline import pairs_of
 from tfidf_spark.settings import A_FRAME, Settings
 from tfidf_spark.stages.clusters import clusters_of, links
+from tfidf_spark.stages.given_pairs import listed_pairs
 from tfidf_spark.stages.groups import searchable
 from tfidf_spark.stages.ids import require_distinct_ids
-from tfidf_spark.stages.pairs import finished_pairs, top_k_pairs
+from tfidf_spark.stages.pairs import finished_pairs
 from tfidf_spark.stages.vectors import VECTOR, require_one_model, vector_blocks
 
 _SEARCH = ["measure", "min_score", "max_distance", "within", "across", "before", "task_memory"]
@@ -21,18 +23,24 @@ _SEARCH = ["measure", "min_score", "max_distance", "within", "across", "before",
 
 @python_call
 def similar_pairs(
-    vectors: DataFrame, against: DataFrame | None = None, *, model: TfidfModel | None = None, **options: Any
+    vectors: DataFrame,
+    against: DataFrame | None = None,
+    *,
+    pairs: DataFrame | None = None,
+    model: TfidfModel | None = None,
+    **options: Any,
 ) -> DataFrame:
     """Each document's exact nearest neighbours: id, neighbor_id, rank, score.
 
     `vectors` has id, indices and values; its other columns come out for both sides. With `against`, the
-    neighbours come from those vectors. Keywords are the command's options for pairs; `explain` needs `model`.
+    neighbours come from those vectors. With `pairs`, a frame of id and neighbor_id, just those are scored.
+    Other keywords are the command's options for pairs; `explain` needs `model`.
 
         pairs = similar_pairs(vectors, top_k=10, min_score=0.2)
     """
     options = options if model else {"explain": 0} | options  # A recipe must not ask for what needs a model.
-    options["against"] = None if against is None else A_FRAME
-    settings = _settings(options, "against", "top_k", "unique_pairs", "one_to_one", "explain")
+    options |= {name: A_FRAME for name, frame in (("against", against), ("pairs", pairs)) if frame is not None}
+    settings = _settings(options, "against", "pairs", "top_k", "unique_pairs", "one_to_one", "explain")
     if settings.top_k == 0:
         raise InputError("top_k=0 asks for no pairs. Pass at least 1.")
     if settings.explain and model is None:
@@ -40,8 +48,9 @@ def similar_pairs(
     frames = [spark_frame(each) for each in (vectors, against) if each is not None]
     require_one_model(*(each.schema for each in frames), model=(model._vocabulary, model.settings) if model else None)
     corpora = each_corpus(frames, settings, _blocks)
-    pairs = top_k_pairs(searchable(corpora, settings), model._vocabulary if model else None, settings)
-    return finished_pairs(pairs, corpora, settings).to_rows()
+    listed = None if pairs is None else listed_pairs(spark_frame(pairs))
+    found = pairs_of(searchable(corpora, settings), listed, model._vocabulary if model else None, settings)
+    return finished_pairs(found, corpora, settings).to_rows()
 
 
 @python_call

@@ -43,7 +43,7 @@ def run(
 ) -> Result:
     """Compute what `tfidf-spark run` does, in the caller's session. With an output, also publish it as that does.
 
-    `docs`, and `against` if given, is a DataFrame or any INPUT. Keywords are the command's options.
+    `docs`, `against` and `pairs` are each a DataFrame or any INPUT. Keywords are the command's options.
 
         result = run(docs, top_k=10, explain=3)
         result.pairs.show()
@@ -52,8 +52,7 @@ def run(
     if options.get("report") and output is None:
         raise InputError("The report is a file of the output. Pass output=.")
     source = _corpus(docs)
-    if options.get("against") is not None:
-        options["against"] = _corpus(options["against"])
+    options |= {name: _corpus(options[name]) for name in ("against", "pairs") if options.get(name) is not None}
     spark = spark or (source.sparkSession if isinstance(source, DataFrame) else SparkSession.active())
     computed, manifest = execute("documents", source, None if output is None else os.fspath(output), options, spark)
     settings = manifest.stored_settings()

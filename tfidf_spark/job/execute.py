@@ -27,6 +27,7 @@ from tfidf_spark.output.tables import require_shared
 from tfidf_spark.output.writing import model_facts, publish, write_tables
 from tfidf_spark.pipeline import Computed, documents_pipeline, words_pipeline
 from tfidf_spark.reading.corpus import Corpus, corpus_of, read_corpus
+from tfidf_spark.reading.pair_lists import find_pairs, read_pairs
 from tfidf_spark.reading.sources import Source, find_source
 from tfidf_spark.settings import A_FRAME, OPTIONS, Settings, with_recipe
 from tfidf_spark.storage import locate, without_secrets
@@ -50,18 +51,20 @@ def execute(
     timeline: Timeline | None = None,
 ) -> Finished:
     """Run the pipeline for `documents` or `words`, and publish its tables if there is an output."""
-    timeline, other = timeline or Timeline(), given.get("against")
+    timeline = timeline or Timeline()
     timeline.spark, stage = spark, timeline.stage
     location = A_FRAME if isinstance(source, DataFrame) else without_secrets(source)
-    given = {**given, "against": A_FRAME} if isinstance(other, DataFrame) else given
+    frames = {name: given[name] for name in ("against", "pairs") if isinstance(given.get(name), DataFrame)}
+    given = {**given, **dict.fromkeys(frames, A_FRAME)}
     with ExitStack() as stack, input_errors_unwrapped():
         settings, previous = settings_of(kind, with_recipe(given, OPTIONS), spark)
         analyzer = analyzer_for(settings, previous.manifest.model.stop_words if previous else None)
-        inputs = [source, other if isinstance(other, DataFrame) else settings.against][: 1 + bool(settings.against)]
+        inputs = [source, frames.get("against", settings.against)][: 1 + bool(settings.against)]
         sources = each_corpus(inputs, settings, partial(_found, spark))
+        listed = frames.get("pairs") or (find_pairs(spark, settings.pairs) if settings.pairs else None)
         staging = None
         if output is not None:
-            used = [path for each in sources if isinstance(each, Source) for path in each.roots]
+            used = [path for each in (*sources, listed) if isinstance(each, Source) for path in each.roots]
             used += [previous.path] if previous else []
             staging = stack.enter_context(_staging(spark, output, used, [kind, location], settings))
             # By then the workers have started, so the check costs no time, and the long stages are still to come.
@@ -71,6 +74,7 @@ def execute(
             with stage("read", "reading documents"):
                 corpora = each_corpus(sources, settings, partial(_read, spark))
                 base = base_of(spark, previous, settings)
+                base = replace(base, listed=read_pairs(spark, listed, settings.encoding)) if listed else base
             computed = _PIPELINES[kind]([each.documents for each in corpora], base, analyzer, settings, stage)
             if rejected := [corpus.rejected for corpus in corpora if corpus.rejected is not None]:
                 computed.tables["rejected"] = to_blocks(union_of(rejected)).materialize()
@@ -125,4 +129,5 @@ def _staging(spark: SparkSession, output: str, used: list[str], call: list[str],
             )
     command = hashlib.sha256(json.dumps([*call, settings_to_store(settings)]).encode()).hexdigest()
     # Two DataFrames cannot be told apart, so no call with one counts as the same call again.
-    return Staging(storage, target, settings.overwrite, "" if A_FRAME in (*call, settings.against) else command)
+    has_frame = A_FRAME in (*call, settings.against, settings.pairs)
+    return Staging(storage, target, settings.overwrite, "" if has_frame else command)

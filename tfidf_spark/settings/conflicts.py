@@ -98,6 +98,10 @@ def _of_matching(given: Options) -> list[tuple[Any, str]]:
         (given.top_k == 0 and given.pairs, "--pairs lists pairs to score, and --top-k 0 asks for none. Drop one."),
         (given.pairs and filters, f"--pairs says itself which documents pair. Drop {' and '.join(filters)}."),
         (given.pairs and given.extend, "--extend keeps each document's nearest up to date. For --pairs, use --model."),
+        (
+            given.pairs and given.clusters and given.top_k != "all",
+            "--clusters connects all of --pairs that reach the threshold. Drop --top-k.",
+        ),
         (clashes, f"The pairs would have two columns {listed(clashes)}, one of them from OTHER. Rename one."),
         (
             given.has_bm25_queries and not given.against,

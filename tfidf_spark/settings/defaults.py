@@ -37,9 +37,9 @@ def _overruled(recipe: Mapping[str, Any], given: Mapping[str, Any]) -> set[str]:
     rules = [
         (chosen["model"], options_in(TERMS, WEIGHTS)),
         (chosen["pretokenized"], list(TEXT_AS_IT_IS)),
-        (chosen["analyzer"] == "word", ["ngram_range"]),
-        (chosen["context"] != "document", ["analyzer", "ngram_range"]),
+        (chosen["context"] != "document", ["analyzer"]),
         (chosen["weighting"] != recipe.get("weighting"), ["tf"]),
+        (chosen["one_to_one"], ["top_k"]),
         (chosen["top_k"] == 0, ["explain"]),
         (is_distance, ["min_score"]),
         (chosen["pairs"] and given.get("min_score") is None, ["min_score", "clusters"]),

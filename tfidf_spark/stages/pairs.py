@@ -34,7 +34,7 @@ def candidate_pairs(
 ) -> Blocks:
     """Pairs that include each query's best. They have a `rank`, and are no more, if tasks could hold whole lists."""
     search = Search(settings.measure, settings.threshold, is_one_corpus, settings.explain)
-    columns = {"score": T.DoubleType(), **({"shared_terms": _SHARED_INDICES} if settings.explain else {})}
+    columns = score_columns(settings)
     terms = min(settings.explain, queries.size // _BYTES_PER_WEIGHT // max(queries.rows, 1))
     hit_bytes, k, memory = _BYTES_PER_HIT + _BYTES_PER_SHARED_TERM * terms, settings.top_k, settings.task_memory
     if isinstance(k, int) and (k < index.rows or index.rows <= 1000):
@@ -43,10 +43,15 @@ def candidate_pairs(
     else:  # No list can be cut short, so pairs leave each task as they are found, and memory does not follow k.
         finder = Finder(partial(reaching, search, capacity=memory // 8 // hit_bytes + 1), columns, 200)
     found = run_search(queries, index, finder, memory)
-    return _with_named_terms(found, vocabulary, memory) if settings.explain and vocabulary else found
+    return with_named_terms(found, vocabulary, memory) if settings.explain and vocabulary else found
 
 
-def _with_named_terms(pairs: Blocks, vocabulary: Vocabulary, task_memory: int) -> Blocks:
+def score_columns(settings: Settings) -> dict[str, T.DataType]:
+    """What the kernels say of a pair."""
+    return {"score": T.DoubleType(), **({"shared_terms": _SHARED_INDICES} if settings.explain else {})}
+
+
+def with_named_terms(pairs: Blocks, vocabulary: Vocabulary, task_memory: int) -> Blocks:
     """The search knows shared terms by their index, and the output by their name."""
 
     def indices(table: pa.Table) -> pa.Array:
