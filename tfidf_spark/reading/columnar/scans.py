@@ -108,7 +108,8 @@ def _scan_with_arrow(
                     yield pa.table(columns, [*wanted.names, *added.names])
 
     frame = map_files(spark, source.storage, files, read, T.StructType([*own, *added]))
-    return frame.withColumns({key: column(key).cast(schema[key].dataType) for key in keys if key in schema.names})
+    typed = {key: column(key).cast(schema[key].dataType) for key in keys if key in schema.names}
+    return frame.withColumns(typed) if typed else frame  # Spark Connect refuses an empty mapping.
 
 
 @contextmanager
