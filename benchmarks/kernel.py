@@ -2,6 +2,7 @@
 
 import argparse
 import time
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,34 +13,48 @@ from tfidf_spark.kernels.arrays import to_lists
 from tfidf_spark.kernels.search.neighbors import Search, nearest
 
 
+def texts_of(corpus: object, join_by: str | None = None) -> list[str]:
+    table = ds.dataset(str(corpus)).to_table()
+    if join_by:
+        joined = table.group_by(join_by, use_threads=False).aggregate([("text", "list")])
+        return list(map(" ".join, joined["text_list"].to_pylist()))
+    return list(table["text"].fill_null("").to_pylist())
+
+
+def vectors_of(counts: Any, weighting: str) -> Any:
+    """Vectors as the product numbers their terms: the most frequent first."""
+    vectors = peer.weigh(counts, weighting)[0] if weighting != "counts" else counts
+    return vectors[:, np.argsort(-np.bincount(counts.indices), kind="stable")].sorted_indices()
+
+
+def table_of(vectors: Any) -> pa.Table:
+    lists = [to_lists(vectors.indptr, values) for values in (vectors.indices, vectors.data)]
+    table = pa.table([np.arange(vectors.shape[0]), *lists], ["id", "indices", "values"])
+    return table.filter(np.diff(vectors.indptr) > 0)
+
+
+def our_seconds(search: Search, queries: pa.Table, index: pa.Table, k: int) -> float:
+    """CPU time, with the kernels compiled and loaded."""
+    for rows in (3000, None):
+        asking, started = queries[:rows], time.process_time()
+        sum(map(len, nearest(search, asking, [asking if index is queries else index[:rows]], k)))
+    return time.process_time() - started
+
+
+def fastest(estimates: dict[str, float]) -> tuple[str, float]:
+    return min(estimates.items(), key=lambda each: each[1])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     peer.add_options(parser)
     parser.add_argument("--join-by", metavar="COLUMN", help="make one document of the texts that agree on this")
     options = parser.parse_args()
-    corpus = ds.dataset(options.corpus).to_table()
-    texts = corpus["text"].fill_null("").to_pylist()
-    if options.join_by:
-        texts = list(
-            map(" ".join, corpus.group_by(options.join_by).aggregate([("text", "list")])["text_list"].to_pylist())
-        )
-    vectors = peer.vectorize(texts, options.analyzer)[0]
-    vectors = vectors[np.diff(vectors.indptr) > 0][:, np.argsort(-np.bincount(vectors.indices), kind="stable")]
-    vectors.sort_indices()
-
-    lists = [to_lists(vectors.indptr, values) for values in (vectors.indices, vectors.data)]
-    table = pa.table([np.arange(vectors.shape[0]), *lists], ["id", "indices", "values"])
-    for rows in (table[:3000], table):  # The first loads the compiled kernels.
-        started = time.perf_counter()
-        pairs = sum(map(len, nearest(Search(threshold=options.min_score), rows, [rows], options.top_k)))
-        seconds = time.perf_counter() - started
-    name, theirs = min(
-        peer.estimated_seconds(vectors, options.top_k, options.min_score, 1).items(), key=lambda each: each[1]
-    )
-    print(
-        f"{len(table):,} documents, {pairs:,} pairs: "
-        f"ours {seconds:.1f} s, {name} {theirs:.0f} s, ratio {theirs / seconds:.1f}"
-    )
+    vectors = vectors_of(peer.count(texts_of(options.corpus, options.join_by), options.analyzer)[0], options.weighting)
+    table = table_of(vectors)
+    seconds = our_seconds(Search(threshold=options.min_score), table, table, options.top_k)
+    name, theirs = fastest(peer.estimated_seconds(vectors, options.top_k, options.min_score, 1))
+    print(f"{len(table):,} documents: ours {seconds:.1f} s, {name} {theirs:.0f} s, ratio {theirs / seconds:.1f}")
 
 
 if __name__ == "__main__":

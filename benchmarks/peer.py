@@ -1,4 +1,4 @@
-"""The one-machine pipeline: scikit-learn, then a sparse top-k product, then Parquet, with our default weights."""
+"""The one-machine pipeline: scikit-learn, then a sparse top-k product, then Parquet, with the same weights as ours."""
 
 import argparse
 import os
@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import similaripy
-from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.preprocessing import normalize
 from sparse_dot_topn import sp_matmul_topn, zip_sp_matmul_topn
 
@@ -28,13 +28,14 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     """The options that both sides understand."""
     parser.add_argument("corpus", help="a Parquet file or folder with the columns id and text")
     parser.add_argument("--analyzer", choices=["word", "char"], default="word")
+    parser.add_argument("--weighting", choices=["textbook", "sklearn", "bm25"], default="textbook")
     parser.add_argument("--top-k", type=int, default=10)
     parser.add_argument("--min-score", type=float)
 
 
 def as_flags(options: argparse.Namespace) -> list[object]:
     threshold = ["--min-score", options.min_score] if options.min_score else []
-    return ["--analyzer", options.analyzer, "--top-k", options.top_k, *threshold]
+    return ["--analyzer", options.analyzer, "--weighting", options.weighting, "--top-k", options.top_k, *threshold]
 
 
 def _in_blocks(rows: int | None, queries: Any, index: Any, k: int, threshold: float | None, threads: int) -> Any:
@@ -57,16 +58,25 @@ PRODUCTS: dict[str, tuple[Product, type]] = {
 }
 
 
-def estimated_seconds(vectors: Any, k: int, threshold: float | None, threads: int) -> dict[str, float]:
-    """Each peer's time for all rows, scaled up from a sample of the queries. Its set-up counts once."""
-    rows, estimates = vectors.shape[0], {}
-    step = max(1, min(rows // 400, int(np.square(np.bincount(vectors.indices), dtype=float).sum() // 3e9)))
+def estimated_seconds(
+    vectors: Any, k: int, threshold: float | None, threads: int, asking: Any = None, products: float = 3e9
+) -> dict[str, float]:
+    """Each peer's time for all queries, scaled up from a sample with about so many products. Its set-up counts once.
+
+    The measure is the cosine among the vectors, or their dot product with those that are `asking`.
+    """
+    if asking is None:
+        asking = vectors = normalize(vectors)
+    rows, estimates = asking.shape[0], {}
+    work = np.bincount(vectors.indices, minlength=vectors.shape[1])[asking.indices].sum()
+    step = max(1, min(rows // 400, int(work // products)))
+    clock = time.process_time if threads == 1 else time.perf_counter
     for name, (product, kind) in PRODUCTS.items():
-        index, seconds = normalize(vectors).astype(kind), []
-        for queries in (index[:1], index[::step]):
-            started = time.perf_counter()
+        index, seconds = vectors.astype(kind), []
+        for queries in (asking[:1].astype(kind), asking[::step].astype(kind)):
+            started = clock()
             product(queries, index, k + 1, threshold, threads)
-            seconds.append(time.perf_counter() - started)
+            seconds.append(clock() - started)
         estimates[name] = seconds[0] + (seconds[1] - seconds[0]) * rows / queries.shape[0]
     return estimates
 
@@ -75,8 +85,8 @@ def _folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold()
 
 
-def vectorize(texts: list[str], analyzer: str) -> tuple[Any, pa.Table]:
-    """Vectors and vocabulary. The terms are ours, but for marks, folded spellings and scripts cut in pairs."""
+def count(texts: list[str], analyzer: str) -> tuple[Any, list[str]]:
+    """Counts and terms. The terms are ours, but for marks, folded spellings and scripts cut in pairs."""
     if analyzer == "char":
         find = re.compile(_WORD).findall
         counter = CountVectorizer(
@@ -84,12 +94,31 @@ def vectorize(texts: list[str], analyzer: str) -> tuple[Any, pa.Table]:
         )
     else:
         counter = CountVectorizer(token_pattern=_WORD, preprocessor=_folded)
-    vectors = counter.fit_transform(texts).astype(np.float64)
-    df = np.bincount(vectors.indices)
-    idf = np.log10(len(texts) / df)
-    vectors.data = np.log10(vectors.data + 1) * idf[vectors.indices]
+    return counter.fit_transform(texts).astype(np.float64), counter.get_feature_names_out().tolist()
+
+
+def weigh(counts: Any, weighting: str) -> tuple[Any, Any]:
+    """Vectors and idf."""
+    if weighting == "sklearn":
+        transformer = TfidfTransformer()
+        return transformer.fit_transform(counts), transformer.idf_
+    vectors, df, documents = counts.copy(), np.bincount(counts.indices), counts.shape[0]
+    if weighting == "bm25":
+        lengths = np.asarray(counts.sum(axis=1)).ravel()
+        damping = np.repeat(1.2 * (0.25 + 0.75 * lengths / lengths.mean()), np.diff(counts.indptr))
+        tf, idf = counts.data / (counts.data + damping), np.log1p((documents - df + 0.5) / (df + 0.5))
+    else:
+        tf, idf = np.log10(counts.data + 1), np.log10(documents / df)
+    vectors.data = tf * idf[counts.indices]
     vectors.eliminate_zeros()
-    return vectors, pa.table({"term": counter.get_feature_names_out().tolist(), "df": df, "idf": idf})
+    return vectors, idf
+
+
+def vectorize(texts: list[str], analyzer: str, weighting: str = "textbook") -> tuple[Any, pa.Table]:
+    """Vectors and vocabulary."""
+    counts, terms = count(texts, analyzer)
+    vectors, idf = weigh(counts, weighting)
+    return vectors, pa.table({"term": terms, "df": np.bincount(counts.indices), "idf": idf})
 
 
 def main() -> None:
@@ -101,7 +130,7 @@ def main() -> None:
     options.output.mkdir()
 
     corpus = ds.dataset(options.corpus).to_table(["id", "text"])
-    vectors, vocabulary = vectorize(corpus["text"].fill_null("").to_pylist(), options.analyzer)
+    vectors, vocabulary = vectorize(corpus["text"].fill_null("").to_pylist(), options.analyzer, options.weighting)
     pq.write_table(vocabulary, options.output / "vocabulary.parquet")
     lists = [pa.ListArray.from_arrays(vectors.indptr, values) for values in (vectors.indices, vectors.data)]
     pq.write_table(pa.table([corpus["id"], *lists], ["id", "indices", "values"]), options.output / "vectors.parquet")

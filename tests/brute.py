@@ -42,14 +42,24 @@ def score(measure, a, b):
     return round(value * 1e12) / 1e12 if value * 1e12 < 2**53 else value
 
 
-def pairs(vectors, k=10, measure="cosine", threshold=None, others=None, groups=None):
+def filtered_by(group=None, across=None, before=None):
+    """Whether one id may list another, given each filter's values by id."""
+    return lambda a, b: (
+        (not group or group[a] == group[b])
+        and (not across or across[a] != across[b])
+        and (not before or (None not in (before[a], before[b]) and before[b] < before[a]))
+    )
+
+
+def pairs(vectors, k=10, measure="cosine", threshold=None, others=None, groups=None, allows=None):
     """Sorted (id, neighbor_id, rank, score) for a dict from id to vector."""
     sign, found = (1 if measure in DISTANCES else -1), []
+    allows = allows or filtered_by(groups)
     for own, a in vectors.items():
         scored = [
             (sign * score(measure, a, b), other)
             for other, b in (vectors if others is None else others).items()
-            if a and b and (others is not None or other != own) and (not groups or groups[own] == groups[other])
+            if a and b and (others is not None or other != own) and allows(own, other)
         ]
         listed = [
             each for each in scored if (sign > 0 or each[0]) and (threshold is None or each[0] <= sign * threshold)

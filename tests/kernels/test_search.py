@@ -1,6 +1,7 @@
 """The search kernels against brute force, with no JVM."""
 
 import random
+from contextlib import contextmanager
 from unittest.mock import patch
 
 import numpy as np
@@ -12,14 +13,14 @@ from hypothesis import strategies as st
 from tests import brute
 from tfidf_spark.kernels.components import stars
 from tfidf_spark.kernels.measures import MEASURES
-from tfidf_spark.kernels.search import head, segment, tiles, twins
+from tfidf_spark.kernels.search import schedule, segment, tiles, twins
 from tfidf_spark.kernels.search.given import score_pairs
 from tfidf_spark.kernels.search.neighbors import Search, nearest, reaching
 
 every_measure = pytest.mark.parametrize("measure", MEASURES)
 
 
-def table_of(vectors, groups=None):
+def table_of(vectors, **filters):
     keys = [key for key, vector in vectors.items() if vector]
     entries = [sorted(vectors[key].items()) for key in keys]
     columns = {
@@ -27,26 +28,42 @@ def table_of(vectors, groups=None):
         "indices": pa.array([[term for term, _ in each] for each in entries], pa.list_(pa.int32())),
         "values": pa.array([[weight for _, weight in each] for each in entries], pa.list_(pa.float64())),
     }
-    return pa.table(columns | ({"group": pa.array([groups[key] for key in keys], pa.string())} if groups else {}))
+    return pa.table(columns | {name: pa.array([of[key] for key in keys], pa.int64()) for name, of in filters.items()})
 
 
 def in_blocks(table, size):
-    return [table[start : start + size] for start in range(0, len(table), size)]
+    return [table] if 0 < len(table) <= size else [table[at : at + size] for at in range(0, len(table), size)]
 
 
 def rows_of(tables):
     return [tuple(row.values()) for table in tables for row in table.to_pylist()]
 
 
-def searched(vectors, k=10, measure="cosine", threshold=None, groups=None, block_rows=10**9):
-    table = table_of(vectors, groups)
-    found = nearest(Search(measure, threshold), table, in_blocks(table, block_rows), k)
+def searched(vectors, k=10, measure="cosine", threshold=None, block_rows=10**9, **filters):
+    table = table_of(vectors, **filters)
+    found = nearest(Search(measure, threshold), table, in_blocks(table, block_rows), k) if len(table) else []
     return sorted(rows_of(found))
 
 
+@contextmanager
 def forced(path):
     """Make the search take one path, which it would otherwise choose by cost."""
-    return patch.object(segment.Segment, "_sweep_cost", 1e15 if path == "prefix" else 0.0)
+    costs = (1e15, 0.0) if path == "prefix" else (0.0, 1.0)
+    with (
+        patch.object(segment.Segment, "_costs", lambda *_: costs),
+        patch.object(segment, "FEW_ROWS", 10 if path == "by group" else 0),
+    ):
+        yield
+
+
+@st.composite
+def filters_for(draw, keys, names=("group", "across", "before")):
+    """Some of the filters' columns, with few values or many, evenly spread or not, and with nulls."""
+    chance, filters = random.Random(draw(st.integers(0, 2**32))), {}
+    for name in sorted(draw(st.sets(st.sampled_from(names)))):
+        values = draw(st.sampled_from([[1, 2], [1, 2, None], [1] * 9 + [2, 3], range(5 if name == "group" else 50)]))
+        filters[name] = {key: chance.choice(values) for key in keys}
+    return filters
 
 
 @st.composite
@@ -81,35 +98,37 @@ def a_threshold(vectors, measure, place):
 
 
 @every_measure
-@pytest.mark.parametrize("path", ["sweep", "prefix"])
-@settings(max_examples=80)
+@pytest.mark.parametrize("path", ["sweep", "prefix", "by group"])
+@settings(max_examples=60)
 @given(
     vectors=corpora(),
     k=st.sampled_from([1, 2, 5, 100]),
     place=st.none() | st.floats(0, 1),
     block_rows=st.sampled_from([3, 20, 1000, 1000]),
     tuning=st.sampled_from([(8192, 160, 0.022, 32), (8, 160, 0.5, 1), (16, 0, 0.022, 2)]),
-    is_grouped=st.booleans(),
+    data=st.data(),
 )
-def test_top_k_is_that_of_brute_force(measure, path, vectors, k, place, block_rows, tuning, is_grouped):
+def test_top_k_is_that_of_brute_force(measure, path, vectors, k, place, block_rows, tuning, data):
     threshold = None if place is None else a_threshold(vectors, measure, place)
-    groups = {key: ["a", "b", None][number % 3] for number, key in enumerate(vectors)} if is_grouped else None
+    filters = data.draw(filters_for(vectors))
     with (
         forced(path),
-        patch.object(tiles, "TILE_ROWS", tuning[0]),
-        patch.multiple(head, LONG_HEAD=tuning[1], LUMP_SHARE=tuning[2]),
+        patch.object(schedule, "TILE_ROWS", tuning[0]),
+        patch.multiple(tiles, LONG_HEAD=tuning[1], LUMP_SHARE=tuning[2]),
         patch.object(twins, "RARE_ROWS", tuning[3]),
     ):
-        found = searched(vectors, k, measure, threshold, groups, block_rows)
-    assert found == brute.pairs(vectors, k, measure, threshold, groups=groups)
+        found = searched(vectors, k, measure, threshold, block_rows, **filters)
+    assert found == brute.pairs(vectors, k, measure, threshold, allows=brute.filtered_by(**filters))
 
 
 @every_measure
 @settings(max_examples=40)
-@given(vectors=corpora(), place=st.floats(0, 1), path=st.sampled_from(["sweep", "prefix"]))
-def test_every_pair_at_a_threshold_is_found_and_two_twins_keep_the_clusters(measure, vectors, place, path):
-    threshold, table = a_threshold(vectors, measure, place), table_of(vectors)
-    expected, search = brute.pairs(vectors, "all", measure, threshold), Search(measure, threshold)
+@given(vectors=corpora(), place=st.floats(0, 1), path=st.sampled_from(["sweep", "prefix"]), data=st.data())
+def test_every_pair_at_a_threshold_is_found_and_two_twins_keep_the_clusters(measure, vectors, place, path, data):
+    filters = data.draw(filters_for(vectors))
+    threshold, table = a_threshold(vectors, measure, place), table_of(vectors, **filters)
+    expected = brute.pairs(vectors, "all", measure, threshold, allows=brute.filtered_by(**filters))
+    search = Search(measure, threshold)
     with forced(path), patch.object(twins, "RARE_ROWS", 1):
         pieces = list(reaching(search, table, in_blocks(table, 50), capacity=100))
         links = stars(reaching(search, table, in_blocks(table, 50), capacity=100, max_duplicates=2), budget=10)
@@ -130,7 +149,7 @@ def test_text_like_rows_over_many_strips_and_tiles(measure, path, unit_length):
             zip(terms.tolist(), (weights / np.linalg.norm(weights) ** unit_length).tolist(), strict=True)
         )
     threshold = {"manhattan": 1.5, "euclidean": 0.9}.get(measure, 0.5) if path == "prefix" else None
-    with forced(path), patch.object(tiles, "TILE_ROWS", 512):
+    with forced(path), patch.object(schedule, "TILE_ROWS", 512):
         found = searched(vectors, 5, measure, threshold)
     sample = {key: vectors[key] for key in range(0, 2500, 100)}
     expected = [
@@ -154,8 +173,42 @@ def test_rows_far_longer_than_a_16_bit_sum(measure, head_share):
     chance = random.Random(2)
     vectors = {key: {term: 1 + chance.random() / 50 for term in range(key * 50, 70_000)} for key in range(4)}
     vectors |= {4: {5: 1.0}, 5: {5: 2.0, 69_999: 1e-9}}
-    with patch.object(head, "HEAD_SHARE", head_share):
+    with patch.object(tiles, "HEAD_SHARE", head_share):
         assert searched(vectors, 2, measure) == brute.pairs(vectors, 2, measure)
+
+
+@pytest.mark.parametrize("measure", ["cosine", "jaccard"])
+@settings(max_examples=40)
+@given(seed=st.integers(0, 2**32), data=st.data())
+def test_tiles_that_serve_both_sides_of_a_pair_give_the_same_lists(measure, seed, data):
+    chance = random.Random(seed)
+    kinds = [{chance.randrange(12): chance.choice([1.0, 2.0]) for _ in range(chance.randint(1, 5))} for _ in range(60)]
+    vectors = {key: kinds[int(60 ** chance.random()) - 1] for key in chance.sample(range(200), 100)}
+    filters = data.draw(filters_for(vectors, ["group", "across"]))
+    with forced("sweep"), patch.object(schedule, "TILE_ROWS", 8):
+        found = searched(vectors, 2, measure, **filters)
+    assert found == brute.pairs(vectors, 2, measure, allows=brute.filtered_by(**filters))
+
+
+def test_many_copies_with_the_newest_first_each_find_the_next_ones_of_the_other_source():
+    keys = range(20_000)
+    across, before = {key: key // 5000 % 2 for key in keys}, {key: -key for key in keys}
+    found = searched(dict.fromkeys(keys, {0: 1.0}), 2, across=across, before=before)
+    assert [pair[:2] for pair in found] == [
+        (key, key // 5000 * 5000 + 5000 + i) for key in keys[:15_000] for i in (0, 1)
+    ]
+
+
+def test_clusters_join_two_sets_of_twins_whose_first_rows_have_one_label():
+    # Rows of one set are too far apart to pair, but each pairs with the other set's.
+    vectors = {key: {0: 1.0, 10 + key: 1.0} for key in range(4)} | {key: {0: 2.0, 10 + key: 0.1} for key in range(4, 8)}
+    across = dict(enumerate([0, 0, 0, 1, 0, 0, 0, 2]))
+    table, search = table_of(vectors, across=across), Search("dot", 2.0)
+    expected = brute.pairs(vectors, "all", "dot", 2.0, allows=brute.filtered_by(across=across))
+    with patch.object(twins, "RARE_ROWS", 1):
+        links = rows_of(reaching(search, table, [table], 100, max_duplicates=2))
+    assert (3, 7, 2.0) in links
+    assert brute.clusters(vectors, links) == brute.clusters(vectors, expected)
 
 
 def test_twins_whose_distances_differ_only_by_the_order_of_a_sum():
@@ -171,14 +224,14 @@ def test_twins_whose_distances_differ_only_by_the_order_of_a_sum():
 @pytest.mark.parametrize("own_weight", [0.0, 0.7])
 def test_copies_and_templates_leave_few_rows_to_sweep(measure, own_weight):
     vectors = {key: {0: 0.3, 1: 0.4} | ({10 + key: own_weight} if own_weight else {}) for key in range(5000)}
-    swept, tiles_of = [], tiles.tiles_of
+    swept, tile_of = [], tiles.tile_of
     with (
-        patch.object(segment, "tiles_of", lambda *given: swept.append(len(given[2])) or tiles_of(*given)),
+        patch.object(schedule, "tile_of", lambda *given: swept.append(len(given[2])) or tile_of(*given)),
         forced("sweep"),
     ):
         found = searched(vectors, 3, measure)
     assert [pair[1] for pair in found if pair[0] in (1, 4999)] == [0, 2, 3, 0, 1, 2]
-    assert swept == [4]
+    assert swept == [1]
 
 
 @pytest.mark.parametrize(

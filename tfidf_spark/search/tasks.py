@@ -4,6 +4,7 @@ import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import accumulate, chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -39,14 +40,29 @@ def run_search(queries: Materialized, index: Materialized, finder: Finder, task_
     logger.info(f"searching for {queries.rows:,} documents among {index.rows:,} in {len(tasks):,} tasks")
     columns = {name: kind for name, kind in finder.columns.items() if name != "rank" or not needs_merge}
     schema = schema_of(id=queries.schema["id"].dataType, neighbor_id=index.schema["id"].dataType, **columns)
+    is_one_corpus = queries is index and not needs_merge
+    firsts = list(accumulate((block.rows for block in index.sizes), initial=0))
 
     def search(number: int, delivered: Iterator[Block]) -> Iterator[Block]:
-        asking, indexed = (map(_with_terms, side) for side in sides_of(tasks[number], delivered))
-        for held in _joined(asking, sys.maxsize):  # This is one table, unless all the queries are empty.
-            found = finder.run(held, _segments(indexed, held.nbytes, task_memory))
+        task = tasks[number]
+        asking, indexed = sides_of(task, delivered)
+        # This is one table, unless all the queries are empty.
+        for held in _joined(map(_with_terms, asking), sys.maxsize):
+            if is_one_corpus:  # The kernel bounds a pair of its own queries once, and not from each side.
+                start = firsts[task.queries.blocks[0]] + task.queries.skipped - firsts[task.indexed.blocks[0]]
+                indexed = _without(indexed, start, start + task.queries.rows)
+            segments = _segments(map(_with_terms, indexed), held.nbytes, task_memory)
+            found = finder.run(held, chain([held] if is_one_corpus else [], segments))
             yield from map(Block, rebatch((pairs.select(schema.names) for pairs in found), BLOCK_BYTES // 2))
 
     return map_buckets(deliver(queries, index, tasks), search, schema)
+
+
+def _without(tables: Iterable[pa.Table], start: int, end: int) -> Iterator[pa.Table]:
+    """All rows but those from `start` to `end`, counted over all the tables."""
+    for table in tables:
+        yield from (table[: max(start, 0)], table[max(end, 0) :])
+        start, end = start - len(table), end - len(table)
 
 
 def _with_terms(vectors: pa.Table) -> pa.Table:

@@ -1,24 +1,12 @@
-"""Each query's best rows so far, and the exact scoring that admits a row to them."""
+"""Each query's best rows so far."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from tfidf_spark.kernels.arrays import Array
 from tfidf_spark.kernels.jit import kernel, step
-from tfidf_spark.kernels.search.scoring import (
-    PRODUCTS,
-    SUMMED_OVER_UNION,
-    TICKS,
-    Rows,
-    Rule,
-    is_near_half_tick,
-    overlap,
-    overlap_needed,
-    rounded,
-    signed_score_of,
-)
+from tfidf_spark.kernels.search.scoring import TICKS
 
 LAST_IN_ORDER = 2**31 - 1
 """The place by id of a row from an earlier segment. It loses every tie here; ids settle those in the end."""
@@ -33,7 +21,6 @@ class Best(NamedTuple):
     # A row must beat its query's threshold, or equal it and come earlier by id. A full heap's top sets both.
     thresholds: Array
     threshold_orders: Array
-    close_calls: Array  # Whether one of the query's scores hung on the order of a sum; see `twins.py`.
 
 
 def start_best(floors: Array, k: int) -> Best:
@@ -45,18 +32,37 @@ def start_best(floors: Array, k: int) -> Best:
         counts=np.zeros(queries, np.int64),
         thresholds=floors.copy(),
         threshold_orders=np.full(queries, LAST_IN_ORDER, np.int32),
-        close_calls=np.zeros(queries, np.bool_),
     )
 
 
 def take_admitted(best: Best) -> tuple[Array, Array, Array]:
-    """The query, place by id and signed score of each row admitted since the last call. Its score stays."""
-    is_new = best.id_order != LAST_IN_ORDER
-    queries, id_order = np.repeat(np.arange(len(is_new), dtype=np.int32), is_new.sum(axis=1)), best.id_order[is_new]
-    best.id_order.fill(LAST_IN_ORDER)
+    """The query, place by id and signed score of each row admitted since the last call. Its score stays.
+
+    They come query by query, the best first.
+    """
+    count = np.count_nonzero(best.id_order != LAST_IN_ORDER)
+    found = np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count)
+    _take_admitted(best, *found)
     best.threshold_orders.fill(LAST_IN_ORDER)
-    best.close_calls.fill(False)
-    return queries, id_order, best.signed_scores[is_new]
+    return found
+
+
+@kernel
+def _take_admitted(best: Best, queries: Array, orders: Array, scores: Array) -> None:
+    count = 0
+    for query, size in enumerate(best.counts):
+        signed_scores, id_order = best.signed_scores[query], best.id_order[query]
+        for end in range(size - 1, 0, -1):  # This is a heapsort.
+            signed_score, order = signed_scores[end], id_order[end]
+            signed_scores[end], id_order[end] = signed_scores[0], id_order[0]
+            _sink(signed_scores, id_order, end, signed_score, order)
+        for at in range(size):
+            if id_order[at] != LAST_IN_ORDER:
+                queries[count], orders[count], scores[count] = query, id_order[at], signed_scores[at]
+                id_order[at] = LAST_IN_ORDER
+                count += 1
+        for at in range(size // 2):  # With the worst first, it is a heap again.
+            signed_scores[at], signed_scores[size - 1 - at] = signed_scores[size - 1 - at], signed_scores[at]
 
 
 @step
@@ -82,7 +88,10 @@ def _sink(signed_scores: Array, id_order: Array, size: int, signed_score: float,
 
 
 @step
-def _admit(best: Best, query: int, signed_score: float, order: int) -> None:
+def admit(best: Best, query: int, signed_score: float, order: int) -> bool:
+    """Put a row among a query's best if it is good enough, and say whether it was."""
+    if not _is_worse(best.thresholds[query], best.threshold_orders[query], signed_score, order):
+        return False
     signed_scores, id_order, size = best.signed_scores[query], best.id_order[query], best.counts[query]
     if size == len(signed_scores):
         _sink(signed_scores, id_order, size, signed_score, order)
@@ -98,6 +107,7 @@ def _admit(best: Best, query: int, signed_score: float, order: int) -> None:
         best.counts[query] += 1
     if best.counts[query] == len(signed_scores):
         best.thresholds[query], best.threshold_orders[query] = signed_scores[0], id_order[0]
+    return True
 
 
 @step
@@ -107,23 +117,3 @@ def score_needed(best: Best, query: int, least_order: int) -> float:
     Rounding lifts a signed score by half a tick at most. A row that would lose the tie needs one tick more.
     """
     return float(best.thresholds[query] + (0.5 if least_order > best.threshold_orders[query] else -0.5) / TICKS)
-
-
-@kernel
-def consider(rule: Rule, queries: Rows, query: int, dense: Array, index: Rows, row: int, best: Best) -> None:
-    """Score a row exactly against a query that is spread over `dense`, and admit it if it is good enough."""
-    if index.groups[row] != queries.groups[query]:
-        return
-    shared, order = overlap(rule.measure, dense, index, row), index.id_order[row]
-    sums_union = rule.measure in SUMMED_OVER_UNION
-    if sums_union:  # That sum is the slow part, so first see whether the overlap rules the row out.
-        size, other = queries.sizes[query], index.sizes[row]
-        unit = math.sqrt(size) * math.sqrt(other) if rule.measure in PRODUCTS else 1.0
-        if shared < overlap_needed(rule, score_needed(best, query, order), size, other, other) * unit:
-            return
-    unrounded = signed_score_of(rule.measure, shared, queries, query, index, row)
-    if sums_union and is_near_half_tick(unrounded, queries, query, index, row):
-        best.close_calls[query] = True
-    signed_score = rounded(unrounded)
-    if _is_worse(best.thresholds[query], best.threshold_orders[query], signed_score, order):
-        _admit(best, query, signed_score, order)

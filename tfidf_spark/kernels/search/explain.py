@@ -7,9 +7,8 @@ import pyarrow as pa
 
 from tfidf_spark.kernels.arrays import Array, offsets_of, to_lists
 from tfidf_spark.kernels.jit import kernel, step
-from tfidf_spark.kernels.search.harvest import AHEAD, fetch_row
 from tfidf_spark.kernels.search.rows import Hits
-from tfidf_spark.kernels.search.scoring import PRODUCTS, Rows, compiled, spread
+from tfidf_spark.kernels.search.scoring import AHEAD, PRODUCTS, Rows, compiled, fetch_row, spread
 
 _contribution = compiled("contribution")
 

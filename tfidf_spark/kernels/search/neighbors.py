@@ -1,7 +1,8 @@
 """One task's search: hold some queries, let the indexed rows stream past in segments, and keep the best.
 
-Both sides are Arrow tables of `id`, the lists `indices` and `values`, and perhaps `group`. No vector is empty.
-Queries may have a `floor` of their own. Results have `id`, `neighbor_id` and `score`.
+Both sides are Arrow tables of `id`, the lists `indices` and `values`, and perhaps the columns of `filters.py`.
+No vector is empty. A segment that is the queries' own table is searched faster. Queries may have a `floor` of their
+own. Results have `id`, `neighbor_id` and `score`.
 """
 
 import math
@@ -12,12 +13,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfidf_spark.kernels.arrays import Array, as_array, factorize, from_lists, offsets_of, positions_in_rows
+from tfidf_spark.kernels.arrays import Array, positions_in_rows
 from tfidf_spark.kernels.measures import MEASURES
 from tfidf_spark.kernels.search.best import start_best
 from tfidf_spark.kernels.search.explain import shared_terms
+from tfidf_spark.kernels.search.filters import undirected, with_filters
 from tfidf_spark.kernels.search.rows import Hits, rows_of
-from tfidf_spark.kernels.search.scoring import TICKS
+from tfidf_spark.kernels.search.scoring import TICKS, Rows
 from tfidf_spark.kernels.search.segment import Segment
 
 _HITS_SORTED_AT_ONCE = 1 << 16
@@ -54,8 +56,10 @@ def nearest(search: Search, queries: pa.Table, segments: Iterable[pa.Table], k: 
     wanted = k + search.excludes_self  # A document may find itself; it is dropped at the end.
     best = start_best(search.floors(queries), wanted)
     found: list[pa.Table] = []  # Each in the order of the queries.
+    asking, segments_seen = rows_of(search.code, queries), 0
     for table in segments:
-        segment, indices = _segment(search, queries, table, wanted)
+        segments_seen += 1
+        segment, indices = _segment(search, asking, queries, table, wanted)
         hits = segment.improve(best)
         for at, earlier in enumerate(found):
             found[at] = earlier.filter(
@@ -67,29 +71,41 @@ def nearest(search: Search, queries: pa.Table, segments: Iterable[pa.Table], k: 
         if sum(map(len, found)) > 1.25 * best.signed_scores.size:  # Ties across segments, which only ids can settle.
             found = [pa.concat_tables(_best_hits(part, wanted).drop_columns("rank") for part in _by_query(found))]
     for part in _by_query(found):
-        yield _finished(search, queries, _best_hits(_without_self(search, queries, part), k))
+        yield _finished(
+            search, queries, _best_hits(_without_self(search, queries, part), k, is_sorted=segments_seen == 1)
+        )
 
 
 def reaching(
-    search: Search, queries: pa.Table, segments: Iterable[pa.Table], capacity: int, max_duplicates: int = 2**30
+    search: Search, queries: pa.Table, segments: Iterable[pa.Table], capacity: int, max_duplicates: int | None = None
 ) -> Iterator[pa.Table]:
-    """Every pair that reaches the threshold. Of each set of twins, only the first `max_duplicates` need be found."""
-    for table in segments:
-        segment, indices = _segment(search, queries, table, max_duplicates)
+    """Every pair that reaches the threshold, or with `max_duplicates` enough of them to connect the same rows.
+
+    Then, of each set of twins that a query takes, only so many of the first need be found, and the first with
+    another label than theirs. That takes each pair to be searched from both ends, so `before` loses its direction.
+    """
+    if max_duplicates and "before" in queries.column_names:
+        if "across" in queries.column_names:  # A row has just one label, so here every pair is listed.
+            max_duplicates = None
+        else:
+            queries, segments = undirected(queries), filter(len, map(undirected, segments))
+    asking = rows_of(search.code, queries)
+    for table in segments if len(queries) else ():
+        segment, indices = _segment(search, asking, queries, table, max_duplicates or len(table))
         for hits in segment.reaching(search.floors(queries), capacity):
             named = _named(search, segment, hits, table, indices)
             yield _finished(search, queries, _without_self(search, queries, named))
 
 
-def _segment(search: Search, queries: pa.Table, table: pa.Table, max_duplicates: int) -> tuple[Segment, Array]:
-    groups = np.zeros(len(queries) + len(table), np.int32)
-    if "group" in table.column_names:
-        groups = factorize(pa.concat_arrays([as_array(queries["group"]), as_array(table["group"])]))[0]
+def _segment(
+    search: Search, asking: Rows, queries: pa.Table, table: pa.Table, max_duplicates: int
+) -> tuple[Segment, Array]:
     by_id = pc.sort_indices(table["id"]).to_numpy().astype(np.int64)
-    asking = rows_of(search.code, queries)._replace(groups=groups[: len(queries)].copy())
-    index = rows_of(search.code, table)._replace(groups=groups[len(queries) :].copy())
-    index.id_order[by_id] = np.arange(len(by_id))
-    return Segment(search.code, asking, index, by_id, max_duplicates), from_lists(table["indices"])[1]
+    id_order = np.empty(len(by_id), np.int32)
+    id_order[by_id] = np.arange(len(by_id))
+    index = (asking if table is queries else rows_of(search.code, table))._replace(id_order=id_order)
+    sides = with_filters(asking, index, queries, table)
+    return Segment(search.code, *sides, by_id, max_duplicates), index.terms.view(np.int32)
 
 
 def _named(search: Search, segment: Segment, hits: Hits, table: pa.Table, indices: Array) -> pa.Table:
@@ -108,13 +124,12 @@ def _without_self(search: Search, queries: pa.Table, hits: pa.Table) -> pa.Table
     return hits.filter(pc.not_equal(queries["id"].take(hits["query"]), hits["neighbor_id"]))
 
 
-def _best_hits(hits: pa.Table, k: int) -> pa.Table:
+def _best_hits(hits: pa.Table, k: int, is_sorted: bool = False) -> pa.Table:
     """The k best hits of each `query` by `signed_score` and then `neighbor_id`, in order and with their `rank`."""
-    order = pc.sort_indices(
-        hits, [("query", "ascending"), ("signed_score", "descending"), ("neighbor_id", "ascending")]
-    )
-    ranks = positions_in_rows(offsets_of(np.unique(hits["query"].to_numpy(), return_counts=True)[1])) + 1
-    return hits.take(order.filter(ranks <= k)).append_column("rank", pa.array(ranks[ranks <= k], pa.int32()))
+    if not is_sorted:
+        hits = hits.sort_by([("query", "ascending"), ("signed_score", "descending"), ("neighbor_id", "ascending")])
+    ranks = positions_in_rows(np.flatnonzero(np.diff(hits["query"].to_numpy(), prepend=-1, append=-2))) + 1
+    return hits.append_column("rank", pa.array(ranks, pa.int32())).filter(ranks <= k)
 
 
 def _by_query(found: list[pa.Table]) -> Iterator[pa.Table]:

@@ -1,4 +1,4 @@
-"""The search for a high threshold: two rows can only be close if they share one of their rarest terms.
+"""The search for a high threshold or short rows: two rows can only be close if they share one of their rarest terms.
 
 The bound. Take terms rarest first, which is from a row's end. At the first term that two rows share, only
 some *share* of each row's size is still to come, and the rest is unmatched. That is the row's *loss*, and
@@ -14,17 +14,18 @@ each measure has an *allowance* for the two losses. With shares x and y, and siz
 
 Only terms within the allowance are indexed, least loss first. A posting also has a 64-bit signature of the
 terms still to come. A query's term whose bit is not in it is unmatched too, which rules out most rows unread.
+The allowance shrinks as a query's list fills, so short rows need no threshold to start from.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from tfidf_spark.kernels.arrays import Array, offsets_of
 from tfidf_spark.kernels.jit import kernel, signed, step
-from tfidf_spark.kernels.search.best import Best, consider, score_needed
-from tfidf_spark.kernels.search.scoring import DISTANCES, ONE_SIDED, TICKS, Rows, Rule, compiled, mass, spread
+from tfidf_spark.kernels.search.admission import Scorer, consider
+from tfidf_spark.kernels.search.best import score_needed
+from tfidf_spark.kernels.search.scoring import DISTANCES, ONE_SIDED, TICKS, Rows, compiled, fetch_row, mass, spread
 from tfidf_spark.kernels.search.simd import sum_selected
 
 MARGIN = 1e-6
@@ -53,7 +54,6 @@ class Work(NamedTuple):
     table: Array  # The query's size on each bit of a signature.
     shares: Array  # The same, before rounding.
     seen: Array  # The last query that scored each row.
-    dense: Array
     most_size: float  # Of any indexed row.
 
 
@@ -101,7 +101,7 @@ def _bit(term: int) -> int:
 
 @kernel
 def _list_postings(measure: int, allowance: float, index: Rows, members: Array, found: Postings) -> int:
-    """Fill in the postings row by row, with each one's term in `starts`, and return their number."""
+    """Fill in the postings row by row, with each one's term and loss in `starts`, and return their number."""
     count = 0
     for row in members:
         size, coming, signature = index.sizes[row], 0.0, 0
@@ -110,7 +110,7 @@ def _list_postings(measure: int, allowance: float, index: Rows, members: Array, 
             signature |= 1 << _bit(index.terms[entry])
             loss = 0.0 if measure in ONE_SIDED else _loss(measure, coming / size, size)
             if loss <= allowance:
-                found.starts[count], found.losses[count] = index.terms[entry], min(loss, 1e38)
+                found.losses[2 * count], found.starts[2 * count + 1] = min(loss, 1e38), index.terms[entry]
                 found.signatures[count], found.rows[count] = signature, row
                 count += 1
     return count
@@ -118,51 +118,41 @@ def _list_postings(measure: int, allowance: float, index: Rows, members: Array, 
 
 def index_prefixes(measure: int, floor: float, index: Rows, members: Array, width: int) -> Postings:
     """Postings for every pair whose scaled signed score reaches the floor."""
-    found = Postings(*(np.empty(len(index.terms), kind) for kind in (np.int32, np.float32, np.int64, np.int32)))
+    keys, signatures, rows = (np.empty(len(index.terms), kind) for kind in (np.int64, np.int64, np.int32))
+    # A key has the term above the loss. Floats that are not negative sort as their bits do.
+    found = Postings(keys.view(np.uint32), keys.view(np.float32), signatures, rows)
     count = _list_postings(measure, allowance_for(measure, floor), index, members, found)
-    terms = found.starts[:count]
-    # Floats that are not negative sort as their bits do.
-    order = np.argsort((terms.astype(np.int64) << 32) | found.losses[:count].view(np.int32))
-    starts = offsets_of(np.bincount(terms, minlength=width)).astype(np.uint32)
-    return Postings(starts, found.losses[order], found.signatures[order], found.rows[order])
+    order = np.argsort(keys[:count])
+    starts = offsets_of(np.bincount(found.starts[1 : 2 * count : 2], minlength=width)).astype(np.uint32)
+    losses = found.losses[::2][order]
+    del found, keys
+    return Postings(starts, losses, signatures[order], rows[order])
 
 
-def search_prefixes(
-    rule: Rule,
-    queries: Rows,
-    chosen: Array,
-    index: Rows,
-    postings: Postings,
-    dense: Array,
-    best: Best,
-    budget: float = math.inf,
-) -> int:
+def search_prefixes(scorer: Scorer, chosen: Array, postings: Postings, budget: float) -> int:
     """Search for the chosen queries in turn until the budget, in postings, is spent. Return how many are done."""
-    work = Work(np.empty(64, np.uint8), np.empty(64), np.full(len(index.sizes), -1, np.int32), dense, index.sizes.max())
-    return _search(rule, queries, chosen, index, postings, work, best, budget)
+    sizes = scorer.index.sizes
+    work = Work(np.empty(64, np.uint8), np.empty(64), np.full(len(sizes), -1, np.int32), sizes.max())
+    return _search(scorer, chosen, postings, work, budget)
 
 
 @kernel
-def _search(
-    rule: Rule, queries: Rows, chosen: Array, index: Rows, postings: Postings, work: Work, best: Best, budget: float
-) -> int:
-    for done in range(len(chosen)):
+def _search(scorer: Scorer, chosen: Array, postings: Postings, work: Work, budget: float) -> int:
+    measure, queries = scorer.rule.measure, scorer.queries
+    for done, query in enumerate(chosen):
         if budget < 0:
             return done
-        query = chosen[done]
-        _fill_table(rule.measure, queries, query, work)
-        spread(queries, query, work.dense, 1.0)
+        fetch_row(queries, chosen[min(done + 2, len(chosen) - 1)])
+        _fill_table(measure, queries, query, work)
+        spread(queries, query, scorer.dense, 1.0)
         size = coming = queries.sizes[query]
-        scale = _scale(rule.measure, (size, work.most_size))
         for entry in range(signed(queries.offsets[query + 1]) - 1, signed(queries.offsets[query]) - 1, -1):
-            allowance = allowance_for(rule.measure, score_needed(best, query, signed(0)) / scale)
-            left = _left(rule.measure, allowance, _loss(rule.measure, coming / size, size))
-            if left < 0:
+            cost = _walk(scorer, query, queries.terms[entry], _loss(measure, coming / size, size), postings, work)
+            if cost < 0:
                 break
-            term = queries.terms[entry]
-            budget -= _walk(rule, queries, query, term, allowance, left, index, postings, work, best)
-            coming -= mass(rule.measure, queries.weights[entry])
-        spread(queries, query, work.dense, 0.0)
+            budget -= cost
+            coming -= mass(measure, queries.weights[entry])
+        spread(queries, query, scorer.dense, 0.0)
     return len(chosen)
 
 
@@ -178,21 +168,22 @@ def _fill_table(measure: int, queries: Rows, query: int, work: Work) -> None:
 
 
 @step
-def _walk(
-    rule: Rule,
-    queries: Rows,
-    query: int,
-    term: int,
-    allowance: float,
-    left: float,
-    index: Rows,
-    postings: Postings,
-    work: Work,
-    best: Best,
-) -> int:
-    """Score the rows in one term's postings that pass both tests, and return the cost."""
-    measure, size, cost = rule.measure, queries.sizes[query], 0
+def _limits(measure: int, signed_score: float, size: float, own_loss: float) -> tuple[float, float, int]:
+    """The allowance, the most that a row may lose, and the least of the query's table that it must match."""
+    allowance = allowance_for(measure, signed_score)
     least_matched = int(max(_least_share(measure, allowance, size), 0.0) * WHOLE)
+    return allowance, _left(measure, allowance, own_loss), least_matched
+
+
+@step
+def _walk(scorer: Scorer, query: int, term: int, own_loss: float, postings: Postings, work: Work) -> int:
+    """Score the rows in one term's postings that pass both tests. Return the cost, or -1 past the query's prefix."""
+    measure, index, size, cost = scorer.rule.measure, scorer.index, scorer.queries.sizes[query], 0
+    scale = _scale(measure, (size, work.most_size))
+    needed = score_needed(scorer.best, query, signed(0))
+    allowance, left, least_matched = _limits(measure, needed / scale, size, own_loss)
+    if left < 0:
+        return -1
     for posting in range(postings.starts[term], postings.starts[term + 1]):
         loss = postings.losses[posting]
         if loss > left:
@@ -204,6 +195,10 @@ def _walk(
         row = signed(postings.rows[posting])
         if work.seen[row] != query:
             work.seen[row] = query
-            consider(rule, queries, query, work.dense, index, row, best)
+            consider(scorer, query, row)
             cost += SCORING_COST + signed(index.offsets[row + 1] - index.offsets[row])
+            raised = score_needed(scorer.best, query, signed(0))
+            if raised > needed:
+                needed = raised
+                allowance, left, least_matched = _limits(measure, needed / scale, size, own_loss)
     return cost

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from tfidf_spark.kernels.arrays import Array, from_lists
+from tfidf_spark.kernels.arrays import Array, from_lists, offsets_of, positions_in_rows
 from tfidf_spark.kernels.jit import kernel
 from tfidf_spark.kernels.search.scoring import BY_CODE, Rows, mass
 from tfidf_spark.kernels.search.simd import bit_count
@@ -38,6 +38,8 @@ def rows_of(measure: int, table: pa.Table) -> Rows:
         weights=read_only(weights.astype(np.float64, copy=False)),
         sizes=np.zeros(len(table)),
         groups=np.zeros(len(table), np.int32),
+        labels=np.zeros(len(table), np.int32),
+        times=np.zeros(len(table), np.int32),
         id_order=np.arange(len(table), dtype=np.int32),
     )
     _add_sizes(measure, rows)
@@ -51,6 +53,28 @@ def _add_sizes(measure: int, rows: Rows) -> None:
         for entry in range(rows.offsets[row], rows.offsets[row + 1]):
             size += mass(measure, rows.weights[entry])
         rows.sizes[row] = size
+
+
+def taken(rows: Rows, chosen: Array) -> Rows:
+    """Just the chosen rows."""
+    lengths = np.diff(rows.offsets)[chosen]
+    offsets = offsets_of(lengths)
+    entries = np.repeat(rows.offsets[chosen], lengths) + positions_in_rows(offsets)
+    terms, weights = read_only(rows.terms[entries]), read_only(rows.weights[entries])
+    return Rows(offsets.astype(np.uint32), terms, weights, *(values[chosen] for values in rows[3:]))
+
+
+def row_counts(rows: Rows, width: int) -> Array:
+    """How many rows each term has. `np.bincount` would first copy the terms to 64 bits."""
+    counts = np.zeros(width, np.int32)
+    _count(rows.terms, counts)
+    return counts
+
+
+@kernel
+def _count(terms: Array, counts: Array) -> None:
+    for term in terms:
+        counts[term] += 1
 
 
 def without_gaps(left: Rows, right: Rows) -> tuple[Rows, Rows, int]:

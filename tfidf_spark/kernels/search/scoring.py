@@ -12,6 +12,7 @@ import numpy as np
 from tfidf_spark.kernels.arrays import Array
 from tfidf_spark.kernels.jit import kernel, signed, step
 from tfidf_spark.kernels.measures import MEASURES
+from tfidf_spark.kernels.search.simd import prefetch
 
 BY_CODE = tuple(MEASURES.values())
 PRODUCTS = tuple(code for code, measure in enumerate(BY_CODE) if measure.multiplies)
@@ -22,6 +23,8 @@ HIGHEST = tuple(0.0 if measure.is_distance else measure.highest for measure in B
 
 TICKS = 1e12
 """Scores are rounded to whole multiples of 1 / TICKS."""
+AHEAD = 4
+"""Rows that are on their way from memory while one is scored."""
 
 
 class Rule(NamedTuple):
@@ -29,6 +32,7 @@ class Rule(NamedTuple):
 
     measure: int
     error: float  # The most, as a share, by which rounding can move a sum over any two rows.
+    is_filtered: bool  # Whether labels or times bar any pair.
 
 
 class Rows(NamedTuple):
@@ -38,7 +42,9 @@ class Rows(NamedTuple):
     terms: Array
     weights: Array
     sizes: Array
-    groups: Array  # Only rows of one group are paired.
+    groups: Array  # `filters.py` describes these three.
+    labels: Array
+    times: Array
     id_order: Array  # Each row's place in the order of ids, which settles ties.
 
 
@@ -60,6 +66,16 @@ _union_term, _signed_score, _overlap_needed = map(compiled, ("union_term", "sign
 def mass(measure: int, weight: float) -> float:
     """What one weight adds to its row's size."""
     return weight * weight if measure in PRODUCTS else weight
+
+
+@step
+def fetch_row(rows: Rows, row: int) -> None:
+    """Start to bring a row into the cache."""
+    start = signed(rows.offsets[row])
+    for entry in range(start, min(signed(rows.offsets[row + 1]), start + 128), 16):
+        prefetch(rows.terms, entry)
+        prefetch(rows.weights, entry)
+        prefetch(rows.weights, entry + 8)
 
 
 @step

@@ -1,23 +1,27 @@
 """Search one segment of rows for many queries, exactly, by whichever way is the quicker."""
 
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 
-from tfidf_spark.kernels.arrays import Array, Matrix, matrix_of, offsets_of, positions_in_rows
+from tfidf_spark.kernels.arrays import Array, offsets_of
 from tfidf_spark.kernels.search import prefix
+from tfidf_spark.kernels.search.admission import Scorer, search_all_pairs, search_rare_terms
 from tfidf_spark.kernels.search.best import Best, start_best, take_admitted
-from tfidf_spark.kernels.search.head import HEAD_SHARE, Parts, lay_out, split
-from tfidf_spark.kernels.search.rows import Hits, read_only, without_gaps
-from tfidf_spark.kernels.search.scoring import DISTANCES, PRODUCTS, Rows, Rule, rounding_error
-from tfidf_spark.kernels.search.sweep import sweep
-from tfidf_spark.kernels.search.tiles import TILE_ROWS, tiles_of
-from tfidf_spark.kernels.search.twins import search_shadowed, split_twins
+from tfidf_spark.kernels.search.filters import NEVER, NO_LABEL
+from tfidf_spark.kernels.search.rows import Hits, row_counts, taken, without_gaps
+from tfidf_spark.kernels.search.schedule import SHARED_ROWS, TILE_ROWS, Sweeper
+from tfidf_spark.kernels.search.scoring import BY_CODE, DISTANCES, PRODUCTS, Rows, Rule, rounding_error
+from tfidf_spark.kernels.search.tiles import HEAD_SHARE
+from tfidf_spark.kernels.search.twins import find_crowds, standing_in
 
+FEW_ROWS = 24
+"""In a group of no more rows, scoring every pair costs less than bounding it."""
 TRIAL_QUERIES, SAMPLED_TERMS = 256, 50_000
 LEAST_PREFIX_FLOOR = 0.45
-"""Below this similarity the prefix filter is not worth a trial."""
+"""Below this similarity the prefix filter is worth a trial only if few pairs share a term,"""
+MOST_POSTINGS = 8
+"""which is where all of a query's postings would cost no more than so many sweeps."""
 INDEXING_COST = 10
 """Indexing one entry for the prefix filter takes as long as walking this many postings."""
 
@@ -26,17 +30,23 @@ class Segment:
     """Indexed rows, ready for these queries. Of twins, the first `max_duplicates` by id are sure to be found."""
 
     def __init__(self, measure: int, queries: Rows, index: Rows, by_id: Array, max_duplicates: int) -> None:
-        self.queries, self.index, self.width = without_gaps(queries, index)
+        is_timed = bool((queries.times != NEVER).any())
+        # Then a bound for a pair serves both its rows. Under `before` half of all tiles are skipped instead.
+        self._is_mutual = queries.offsets is index.offsets and BY_CODE[measure].ignores_length and not is_timed
+        self.queries, index, self.width = without_gaps(queries, index)
         longest = int(np.diff(queries.offsets).max() + np.diff(index.offsets).max())
-        self.rule = Rule(measure, rounding_error(longest))
-        self._matrix: Matrix = matrix_of(index.offsets, self.index.terms.view(np.int32), self.index.weights, self.width)
-        self._by_id = by_id
-        self._members, self._shadowed = split_twins(self._matrix, self.index, by_id, max_duplicates)
-        self._layout = lay_out(measure, self.index, self._members, self.width)
-        self._dense = np.zeros(self.width)
+        self.rule = Rule(measure, rounding_error(longest), is_timed or bool(queries.labels[0] != NO_LABEL))
+        self._df, self._by_id, self._dense = row_counts(index, self.width), by_id, np.zeros(self.width)
+        self._crowds, self._rare_postings = find_crowds(index, by_id, self._df, max_duplicates)
+        self.index, members = standing_in(index, self._crowds)
+        groups = index.groups[members]
+        self._group_rows = np.bincount(groups, minlength=queries.groups.max() + 1)
+        is_among_few = self._group_rows[groups] <= FEW_ROWS
+        self._members = members[~is_among_few]
+        self._few = members[is_among_few][np.argsort(groups[is_among_few], kind="stable")]
 
     def improve(self, best: Best) -> Hits:
-        """Offer this segment's rows to each query's best so far. Return those that won a place."""
+        """Offer this segment's rows to each query's best so far. Return those that won a place, the best first."""
         return self._search(self.queries, best)
 
     def reaching(self, floors: Array, capacity: int) -> Iterator[Hits]:
@@ -49,7 +59,7 @@ class Segment:
             k, full = min(k, rows), []
             for chosen in np.array_split(pending, min(len(pending), -(-len(pending) * k // capacity))):
                 best = start_best(floors[chosen], k)
-                hits = self._search(self._take(chosen), best)
+                hits = self._search(self.queries if len(chosen) == len(floors) else taken(self.queries, chosen), best)
                 is_full = (best.counts == k) & (k < rows)
                 full.append(chosen[is_full])
                 is_whole = ~is_full[hits.queries]
@@ -59,72 +69,57 @@ class Segment:
             pending, k = np.concatenate(full), k * 16
 
     def _search(self, queries: Rows, best: Best) -> Hits:
-        self._sweep(queries, self._search_prefixes(queries, best), best)
-        if len(self._shadowed.members):
-            seen = np.full(len(self._shadowed.members), -1, np.int32)
-            search_shadowed(self.rule, queries, self.index, self._shadowed, seen, self._dense, best)
+        scorer = Scorer(self.rule, queries, self.index, self._crowds, self._dense, best)
+        if len(self._rare_postings.members):
+            search_rare_terms(scorer, self._rare_postings, np.full(len(self._crowds.members), -1, np.int32))
+        has_few = self._group_rows[queries.groups] <= FEW_ROWS
+        if len(self._few):
+            starts = offsets_of(np.where(self._group_rows <= FEW_ROWS, self._group_rows, 0))
+            chosen = np.flatnonzero(has_few)
+            search_all_pairs(scorer, chosen[np.argsort(queries.groups[chosen], kind="stable")], self._few, starts)
+        chosen = np.flatnonzero(~has_few)
+        is_mutual = self._is_mutual and queries is self.queries
+        if len(chosen) and len(left := self._search_prefixes(scorer, chosen, is_mutual)):
+            sweeper = Sweeper(scorer, self._members, self.width)
+            (sweeper.offer_both_ways if is_mutual and len(left) == len(chosen) else sweeper.offer_rows)(left)
         found_by, id_order, signed_scores = take_admitted(best)
         return Hits(found_by, self._by_id[id_order], signed_scores)
 
-    def _take(self, chosen: Array) -> Rows:
-        rows = self.queries
-        if len(chosen) == len(rows.sizes):
-            return rows
-        lengths = np.diff(rows.offsets)[chosen]
-        offsets = offsets_of(lengths)
-        entries = np.repeat(rows.offsets[chosen], lengths) + positions_in_rows(offsets)
-        terms, weights = read_only(rows.terms[entries]), read_only(rows.weights[entries])
-        return Rows(offsets.astype(np.uint32), terms, weights, *(values[chosen] for values in rows[3:]))
-
-    def _sweep(self, queries: Rows, chosen: Array, best: Best) -> None:
-        if not len(chosen):
-            return
-        chosen = chosen[np.argsort(queries.groups[chosen], kind="stable")]
-        groups = queries.groups[chosen]
-        parts = split(self.rule.measure, queries, chosen, self._layout)
-        for tile in tiles_of(self.rule.measure, self.index, self._members, self._layout):
-            first, last = tile.groups[[0, -1]]
-            start, end = np.searchsorted(groups, [first, last + 1])
-            in_reach = Parts(*(part._replace(offsets=part.offsets[start : end + 1]) for part in parts))
-            sweep(self.rule, queries, chosen[start:end], in_reach, self.index, tile, self._dense, best)
-
-    def _search_prefixes(self, queries: Rows, best: Best) -> Array:
+    def _search_prefixes(self, scorer: Scorer, chosen: Array, is_mutual: bool) -> Array:
         """Use the prefix filter for as long as it costs less than a sweep. Return the queries that are left."""
-        measure = self.rule.measure
-        floors = prefix.scaled_floors(measure, queries, self.index, best.thresholds)
-        suits = self._suits_prefixes(queries, floors)
-        chosen = np.flatnonzero(suits)
-        if not len(chosen) or self._sweep_cost * len(chosen) < INDEXING_COST * len(self.index.terms):
-            return np.arange(len(suits))
-        postings = prefix.index_prefixes(measure, floors[chosen].min(), self.index, self._members, self.width)
-        is_trial = np.arange(len(chosen)) % max(1, len(chosen) // TRIAL_QUERIES) == 0
-        rest = chosen[~is_trial]
+        queries, best = scorer.queries, scorer.best
+        sweep_cost, all_postings = self._costs(is_mutual)
+        floors = prefix.scaled_floors(self.rule.measure, queries, self.index, best.thresholds)
+        suits = self._suits_prefixes(queries, floors, all_postings < MOST_POSTINGS * sweep_cost)[chosen]
+        suited = chosen[suits]
+        if not len(suited) or sweep_cost * len(suited) < INDEXING_COST * len(self.index.terms):
+            return chosen
+        postings = prefix.index_prefixes(self.rule.measure, floors[suited].min(), self.index, self._members, self.width)
+        # The trial has lists of its own, so that a failure leaves all queries alike.
+        tried = suited[:: max(1, len(suited) // TRIAL_QUERIES)]
+        lists = start_best(best.thresholds[tried], best.signed_scores.shape[1])
+        trial = scorer._replace(queries=taken(queries, tried), best=lists)
+        if prefix.search_prefixes(trial, np.arange(len(tried)), postings, sweep_cost * len(tried)) < len(tried):
+            return chosen
         # Queries with the same rarest term read the same postings, so they go together.
-        rest = rest[np.argsort(queries.terms[queries.offsets[rest + 1] - 1])]
-        for part, patience in ((chosen[is_trial], 1), (rest, 2)):
-            budget = patience * self._sweep_cost * len(part)
-            done = prefix.search_prefixes(self.rule, queries, part, self.index, postings, self._dense, best, budget)
-            chosen = np.setdiff1d(chosen, part[:done], assume_unique=True)
-            if done < len(part):
-                break
-        return np.concatenate([np.flatnonzero(~suits), chosen])
+        suited = suited[np.argsort(queries.terms[queries.offsets[suited + 1] - 1])]
+        done = prefix.search_prefixes(scorer, suited, postings, 2 * sweep_cost * len(suited))
+        return np.concatenate([chosen[~suits], suited[done:]])
 
-    def _suits_prefixes(self, queries: Rows, floors: Array) -> Array:
+    def _suits_prefixes(self, queries: Rows, floors: Array, is_sparse: bool) -> Array:
         if self.rule.measure not in DISTANCES:
-            return np.asarray(floors >= LEAST_PREFIX_FLOOR)
+            return np.asarray((floors >= LEAST_PREFIX_FLOOR) | is_sparse)
         # The filter finds only rows that share a term, so no others may lie within reach.
         limits = (-floors) ** (2 if self.rule.measure in PRODUCTS else 1)
         return np.asarray((queries.sizes + self.index.sizes.min()) * (1 - prefix.MARGIN) > limits)
 
-    @cached_property
-    def _sweep_cost(self) -> float:
-        """What a sweep costs for one query on average, in the time that the filter takes for one posting."""
-        rows = len(self._members)
-        shares = np.bincount(self._matrix.indices, minlength=self.width) / len(self.index.sizes)
+    def _costs(self, is_mutual: bool) -> tuple[float, float]:
+        """For an average query: the time of a sweep, where one posting of the filter takes 1; and all its postings."""
         terms = len(self.queries.terms) / len(self.queries.sizes)
         sample = self.queries.terms[:: 1 + len(self.queries.terms) // SAMPLED_TERMS]
-        terms_per_pair = terms * np.minimum(shares[sample], HEAD_SHARE).mean()
-        group_rows = np.bincount(self.index.groups, minlength=self.queries.groups.max() + 1)
-        rows = min(rows, group_rows[self.queries.groups].mean() + TILE_ROWS)
+        shares = self._df[sample] / len(self.index.sizes)
+        terms_per_pair = terms * np.minimum(shares, HEAD_SHARE).mean()
+        rows = min(len(self._members), self._group_rows[self.queries.groups].mean() + SHARED_ROWS) / (1 + is_mutual)
         # Measured: a row's sum costs 0.04, a shared term 0.25, and each of a query's terms 3 for each tile.
-        return float(rows * (0.04 + 0.25 * terms_per_pair + 3 * terms / TILE_ROWS))
+        sweep_cost = rows * (0.04 + 0.25 * terms_per_pair + 3 * terms / TILE_ROWS)
+        return float(sweep_cost), float(terms * shares.mean() * len(self._members))

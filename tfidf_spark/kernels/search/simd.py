@@ -70,46 +70,59 @@ def _multiply_high(builder: Any, left: Any, right: Any) -> Any:
     return builder.trunc(builder.lshr(product, wide([16] * wide.count)), left.type)
 
 
-def _in_high_bits(builder: Any, levels: Any) -> list[Any]:
-    """Levels as shares of 65,536 in 16-bit lanes. Bytes make two vectors: the even ones, and the odd ones."""
+def _in_high_bits(builder: Any, levels: Any, is_clean: bool) -> list[Any]:
+    """Levels as shares of 65,536 in 16-bit lanes. Bytes make two vectors: the even ones, and the odd ones.
+
+    Unless the lanes must be clean, an odd byte keeps the even one below it. That adds under one level.
+    """
     if levels.type.element == _I16:
         return [levels]
     half = ir.VectorType(_I16, STRIP // 2)
     pairs = builder.bitcast(levels, half)
-    return [builder.shl(pairs, half([8] * half.count)), builder.and_(pairs, half([0xFF00] * half.count))]
+    odd = builder.and_(pairs, half([0xFF00] * half.count)) if is_clean else pairs
+    return [builder.shl(pairs, half([8] * half.count)), odd]
 
 
-def _sum_strip(is_capped: bool) -> Any:
-    """Set a strip of sums to Σ level × factor, rounded down, over the head entries from `first` to `end`.
+def _least(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.icmp_unsigned("<", left, right), left, right)
 
-    An entry is three 32-bit numbers: where its column starts in the strip, its factor, and (if capped) the
-    highest level that counts. The last two are repeated to fill 32 bits, which a CPU copies to all lanes
-    as it loads them.
+
+def _emit_sums(builder: Any, arguments: tuple[Any, ...], is_capped: bool, rounds_up: bool) -> None:
+    sums, at, strip, entries, first, end = arguments
+    column = ir.VectorType(strip.type.pointee, STRIP)
+    part = ir.VectorType(_I16, STRIP * column.element.width // 16)
+    totals = [cgutils.alloca_once_value(builder, part(None)) for _ in range(STRIP // part.count)]
+    with cgutils.for_range(builder, end, start=first) as loop:
+        entry = builder.gep(entries, [builder.mul(loop.index, _I64(3))])
+        start, factor, cap = (_load(builder, entry, _I64(field), _I32) for field in range(3))
+        levels = _load(builder, strip, builder.zext(start, _I64), column)
+        if is_capped:
+            levels = _least(builder, levels, _splat(builder, cap, column))
+        for total, lanes in zip(totals, _in_high_bits(builder, levels, rounds_up), strict=True):
+            added = _multiply_high(builder, lanes, _splat(builder, factor, part))
+            if rounds_up:
+                added = builder.add(added, _least(builder, lanes, part([1] * part.count)))
+            builder.store(builder.add(builder.load(total), added), total)
+    for i, total in enumerate(totals):
+        place = _address(builder, sums, builder.add(at, _I64(i * part.count)), part)
+        builder.store(builder.load(total), place, align=1)
+
+
+@_operation(types.void)
+def sum_strip(builder: Any, *arguments: Any) -> None:
+    """Set a strip of sums to Σ level × factor, each rounded down or up, over the head entries from `first` to `end`.
+
+    The arguments are `sums, at, strip, entries, first, end, is_capped, rounds_up`. An entry is three 32-bit numbers:
+    where its column starts in the strip, its factor, and (if capped) the highest level that counts. The last two
+    are repeated to fill 32 bits, which a CPU copies to all lanes as it loads them.
     """
-
-    def emit(builder: Any, sums: Any, at: Any, strip: Any, entries: Any, first: Any, end: Any) -> None:
-        column = ir.VectorType(strip.type.pointee, STRIP)
-        part = ir.VectorType(_I16, STRIP * column.element.width // 16)
-        totals = [cgutils.alloca_once_value(builder, part(None)) for _ in range(STRIP // part.count)]
-        with cgutils.for_range(builder, end, start=first) as loop:
-            entry = builder.gep(entries, [builder.mul(loop.index, _I64(3))])
-            start, factor, cap = (_load(builder, entry, _I64(field), _I32) for field in range(3))
-            levels = _load(builder, strip, builder.zext(start, _I64), column)
-            if is_capped:
-                caps = _splat(builder, cap, column)
-                levels = builder.select(builder.icmp_unsigned("<", levels, caps), levels, caps)
-            for total, lanes in zip(totals, _in_high_bits(builder, levels), strict=True):
-                added = _multiply_high(builder, lanes, _splat(builder, factor, part))
-                builder.store(builder.add(builder.load(total), added), total)
-        for i, total in enumerate(totals):
-            place = _address(builder, sums, builder.add(at, _I64(i * part.count)), part)
-            builder.store(builder.load(total), place, align=1)
-
-    return _operation(types.void)(emit)
-
-
-sum_products = _sum_strip(is_capped=False)
-sum_minima = _sum_strip(is_capped=True)
+    is_capped, rounds_up = (builder.icmp_unsigned("!=", flag, _I64(0)) for flag in arguments[-2:])
+    with builder.if_else(is_capped) as by_cap:
+        for branch, capped in zip(by_cap, (True, False), strict=True):
+            with branch, builder.if_else(rounds_up) as by_rounding:
+                for inner, up in zip(by_rounding, (True, False), strict=True):
+                    with inner:
+                        _emit_sums(builder, arguments[:-2], capped, up)
 
 
 @_operation(types.uint16)
@@ -124,6 +137,29 @@ def reaching(builder: Any, sums: Any, at: Any, cut: Any) -> Any:
     vector = ir.VectorType(_I16, CHUNK)
     cuts = _splat(builder, builder.trunc(cut, _I16), vector)
     return builder.bitcast(builder.icmp_unsigned(">=", _load(builder, sums, at, vector), cuts), _I64)
+
+
+@_operation(types.int64)
+def reaching_each(builder: Any, sums: Any, cuts: Any, at: Any, slack: Any) -> Any:
+    """A word whose bit i tells whether sums[at + i] + slack ≥ cuts[at + i] > 0."""
+    vector = ir.VectorType(_I16, CHUNK)
+    slacks = _splat(builder, builder.trunc(slack, _I16), vector)
+    raised = _call(builder, f"llvm.uadd.sat.v{CHUNK}i16", vector, _load(builder, sums, at, vector), slacks)
+    lowered = builder.sub(_load(builder, cuts, at, vector), vector([1] * CHUNK))  # So 0 becomes out of reach.
+    return builder.bitcast(builder.icmp_unsigned(">", raised, lowered), _I64)
+
+
+@_operation(types.int64)
+def passing(builder: Any, numbers: Any, labels: Any, times: Any, label: Any, time: Any) -> Any:
+    """A word whose bit i tells whether numbers[labels + i] ≠ label and numbers[times + i] < time."""
+    vector = ir.VectorType(_I32, CHUNK)
+    differs, is_earlier = (
+        builder.icmp_signed(
+            test, _load(builder, numbers, at, vector), _splat(builder, builder.trunc(own, _I32), vector)
+        )
+        for test, at, own in (("!=", labels, label), ("<", times, time))
+    )
+    return builder.bitcast(builder.and_(differs, is_earlier), _I64)
 
 
 @_operation(types.int64)

@@ -4,6 +4,9 @@ The bound. All weights are rounded up. A tail term adds its product (rounded up)
 column adds is rounded down, by under one unit, so a query's *slack* is one unit for each of its head columns.
 Sum and slack together are never below the overlap, in the tile's units. The head cannot overflow (see
 `tiles.py`); the tail's additions stop at 65,535, which reaches any cut. So rows may have any length.
+
+With slack, a query whose cut is near 0 would have to score rows that share nothing with it. Such a query rounds up in
+the head too, which is slower. It then has no slack, and a sum of 0 for just those rows.
 """
 
 from typing import NamedTuple
@@ -12,60 +15,97 @@ import numpy as np
 
 from tfidf_spark.kernels.arrays import Array
 from tfidf_spark.kernels.jit import kernel, signed, step
-from tfidf_spark.kernels.search.best import Best
-from tfidf_spark.kernels.search.harvest import Scratch, harvest, probe_for, tile_cut
-from tfidf_spark.kernels.search.head import LUMP, Parts, Sparse
-from tfidf_spark.kernels.search.scoring import PRODUCTS, Rows, Rule
-from tfidf_spark.kernels.search.simd import STRIP, add_capped, prefetch, sum_minima, sum_products
-from tfidf_spark.kernels.search.tiles import FULL, Tile, aligned_zeros
+from tfidf_spark.kernels.search.admission import Scorer
+from tfidf_spark.kernels.search.harvest import harvest, harvest_for_rows, probe_for, row_cut, span_cut
+from tfidf_spark.kernels.search.scoring import PRODUCTS, Rows, fetch_row, mass
+from tfidf_spark.kernels.search.simd import STRIP, add_capped, prefetch, sum_strip
+from tfidf_spark.kernels.search.tiles import FULL, LUMP, MOST_COLUMNS, Head, Tail, Tile, aligned_zeros, unit_factor
 
 BATCH = 256
-"""Queries that pass over a strip while it is in the first-level cache."""
+"""The most queries that pass over a strip while it is in the nearest caches."""
+COLUMNS_PER_QUERY = 4
+"""A small head stays in the cache anyway, and then a small batch keeps the sums there too."""
 LINE = 64
 LOOSENESS = 0.2
 """A query uses the lump once that adds no more than this share of its cut to an average sum."""
+
+NO_ROW_CUTS = np.empty(0, np.uint16)
+_HEAD, _TAIL, _ROUNDS_UP = range(3)
 
 
 class Work(NamedTuple):
     """Buffers for one batch of queries."""
 
     sums: Array  # [query in batch, position in tile]
-    entries: Array  # The batch's head entries, as `sum_products` reads them.
-    offsets: Array  # Where each query's entries start.
-    scratch: Scratch
+    entries: Array  # The batch's head entries, as `sum_strip` reads them.
+    tails: Array  # Its tail entries: where the postings start and end, and the weight.
+    slots: Array  # For each query: where its head entries start, where its tail entries do, and whether it rounds up.
+    columns: Array  # One query's head columns,
+    weights: Array  # and its weights in them.
+    found: Array  # The positions to score.
 
 
-def sweep(
-    rule: Rule, queries: Rows, chosen: Array, parts: Parts, index: Rows, tile: Tile, dense: Array, best: Best
-) -> None:
-    """Offer the chosen queries, whose `parts` are in the same order, every row of a tile."""
-    positions = len(tile.head) * STRIP
-    work = Work(
-        sums=aligned_zeros(BATCH, positions + LINE // 2, np.uint16),  # The odd line spreads rows over the cache.
-        entries=np.empty((BATCH * len(tile.steps), 3), np.uint32),
-        offsets=np.zeros(BATCH + 1, np.int64),
-        scratch=Scratch(dense, np.empty(positions, np.uint32)),
+def work_for(queries: Rows, most_rows: int) -> Work:
+    """Buffers for tiles of up to so many rows. Pages that are never written take no memory."""
+    terms = min(BATCH * int(np.diff(queries.offsets).max()), len(queries.terms)) + BATCH
+    return Work(
+        sums=aligned_zeros(BATCH, most_rows + STRIP + LINE, np.uint16),
+        entries=np.empty((terms, 3), np.uint32),
+        tails=np.empty((terms, 3), np.uint32),
+        slots=np.zeros((BATCH + 1, 3), np.int64),
+        columns=np.empty(MOST_COLUMNS + 1, np.int64),
+        weights=np.empty(MOST_COLUMNS + 1),
+        found=np.empty(most_rows + 1, np.int64),
     )
-    _sweep(rule, queries, chosen, parts, index, tile, work, best)
+
+
+def sweep(scorer: Scorer, chosen: Array, tile: Tile, work: Work, row_cuts: Array = NO_ROW_CUTS) -> None:
+    """Offer the chosen queries every row of a tile. Given the rows' own cuts, also offer those rows the queries."""
+    if not len(chosen):
+        return
+    batch = min(BATCH, 1 + len(tile.head.steps) // COLUMNS_PER_QUERY)
+    length = len(tile.head.levels) * STRIP + LINE // 2  # The odd line spreads rows over the cache.
+    work = work._replace(sums=work.sums.reshape(-1)[: batch * length].reshape(batch, length))
+    _sweep(scorer, chosen, tile, float(tile.head.lumps.mean()), work, row_cuts)
+
+
+def row_cuts_of(scorer: Scorer, tile: Tile) -> Array:
+    """Each row's own cut, where the rows are queries too. It is 0 if so low that the bound would rule out little."""
+    cuts = np.zeros(len(tile.head.levels) * STRIP, np.uint16)
+    _set_row_cuts(scorer, tile.members, tile.units, cuts)
+    looseness = len(tile.head.steps) // 2 + 2 * tile.head.lumps * tile.head.lumps.mean() * tile.units
+    cuts[: len(tile.members)] *= cuts[: len(tile.members)] > looseness + 1
+    return cuts
 
 
 @kernel
-def _sweep(
-    rule: Rule, queries: Rows, chosen: Array, parts: Parts, index: Rows, tile: Tile, work: Work, best: Best
-) -> None:
+def _set_row_cuts(scorer: Scorer, members: Array, units: float, cuts: Array) -> None:
+    for at, row in enumerate(members):
+        cuts[at] = row_cut(scorer.rule, scorer.best, row, units)
+
+
+@kernel
+def _sweep(scorer: Scorer, chosen: Array, tile: Tile, mean_lump: float, work: Work, row_cuts: Array) -> None:
+    rule, queries = scorer.rule, scorer.queries
     is_product = rule.measure in PRODUCTS
-    for first in range(0, len(chosen), BATCH):
-        batch = chosen[first : first + BATCH]
+    for first in range(0, len(chosen), len(work.sums)):
+        batch = chosen[first : first + len(work.sums)]
         for slot, query in enumerate(batch):
-            cut = tile_cut(probe_for(rule, queries, query, signed(0), tile), best, tile)
-            _list_entries(is_product, parts.head, first + slot, cut, tile, work, slot)
-        _sum_heads(is_product, len(batch), tile, work)
+            fetch_row(queries, chosen[min(first + slot + 2, len(chosen) - 1)])
+            cut = span_cut(probe_for(rule, queries, query, signed(0), tile), scorer.best, tile.spans, -1)
+            work.slots[slot + 1, _HEAD], work.slots[slot + 1, _TAIL] = work.slots[slot, _HEAD], work.slots[slot, _TAIL]
+            if cut <= FULL or len(row_cuts):
+                count = _split(rule.measure, queries, query, tile, work, slot)
+                _list_entries(rule.measure, count, cut, tile.head, tile.units, mean_lump, work, slot)
+        _sum_heads(is_product, len(batch), tile.head.levels, work)
         for slot, query in enumerate(batch):
-            probe = probe_for(rule, queries, query, work.offsets[slot + 1] - work.offsets[slot], tile)
-            if tile_cut(probe, best, tile) <= FULL:
-                _fetch_tail(parts.tail, min(first + slot + 1, len(chosen) - 1), tile)
-                _add_tail(is_product, parts.tail, first + slot, tile, work.sums[slot])
-                harvest(probe, queries, index, tile, work.sums[slot], work.scratch, best)
+            columns = work.slots[slot + 1, _HEAD] - work.slots[slot, _HEAD]
+            probe = probe_for(rule, queries, query, 0 if work.slots[slot, _ROUNDS_UP] else columns, tile)
+            _fetch_tail(tile.tail, work, min(slot + 1, len(batch) - 1))
+            _add_tail(is_product, tile.tail, work, slot)
+            harvest(scorer, probe, tile, work.sums[slot], work.found)
+            if len(row_cuts):
+                harvest_for_rows(scorer, probe, tile, work.sums[slot], row_cuts, work.found)
 
 
 @step
@@ -75,58 +115,78 @@ def _rounded_up(value: float, most: int) -> np.uint32:
 
 
 @step
-def _list_entries(is_product: bool, head: Sparse, i: int, cut: int, tile: Tile, work: Work, slot: int) -> None:
+def _split(measure: int, queries: Rows, query: int, tile: Tile, work: Work, slot: int) -> int:
+    """List a query's tail entries and its head columns, and return the number of the latter."""
+    factor, count, at = unit_factor(measure, queries.sizes[query]), 0, work.slots[slot, _TAIL]
+    for entry in range(queries.offsets[query], queries.offsets[query + 1]):
+        term, weight = queries.terms[entry], queries.weights[entry] * factor
+        start, end = tile.places[term, 0], tile.places[term, 1]
+        # Writing both and counting one is quicker than a branch.
+        work.columns[count], work.weights[count] = start, weight
+        work.tails[at, 0], work.tails[at, 1] = start, end
+        work.tails[at, 2] = _rounded_up(weight * tile.tail.scale, FULL)
+        count += start > end
+        at += start < end
+    work.slots[slot + 1, _TAIL] = at
+    return count
+
+
+@step
+def _list_entries(
+    measure: int, count: int, cut: int, head: Head, units: float, mean_lump: float, work: Work, slot: int
+) -> None:
     """List the head columns that a query adds: the lump, or else the columns that it stands for."""
-    lump, at = head.weights[head.offsets[i + 1] - 1], work.offsets[slot]
-    added = lump * tile.mean_lump if is_product else min(lump, tile.mean_lump)
-    uses_lump = lump > 0.0 and added * tile.units < LOOSENESS * cut
-    top = np.iinfo(tile.head.dtype).max
-    for entry in range(head.offsets[i], head.offsets[i + 1]):
-        column, weight = head.columns[entry], head.weights[entry]
-        factor = tile.steps[column] * tile.units * (top + 1)
+    is_product, lump = measure in PRODUCTS, 0.0
+    for i in range(count):
+        lump += mass(measure, work.weights[i]) * head.is_lumped[work.columns[i]]
+    lump = np.sqrt(lump) if is_product else lump
+    work.slots[slot, _ROUNDS_UP] = rounds_up = cut <= 4 * count
+    added = lump * mean_lump if is_product else min(lump, mean_lump)
+    uses_lump = lump > 0.0 and not rounds_up and added * units < LOOSENESS * cut
+    work.columns[count], work.weights[count] = LUMP, lump
+    top, at = np.iinfo(head.levels.dtype).max, work.slots[slot, _HEAD]
+    for i in range(count + uses_lump):
+        column, weight = work.columns[i], work.weights[i]
+        factor = head.steps[column] * units * (top + 1)
         work.entries[at, 0] = column * STRIP
         work.entries[at, 1] = _rounded_up(factor * weight if is_product else factor, FULL) * 0x00010001
         if not is_product:
-            work.entries[at, 2] = _rounded_up(weight / tile.steps[column], top) * (0xFFFFFFFF // top)
-        at += (column > tile.lumped) | ((column == LUMP) == uses_lump)
-    work.offsets[slot + 1] = at
+            work.entries[at, 2] = _rounded_up(weight / head.steps[column], top) * (0xFFFFFFFF // top)
+        at += not (uses_lump & head.is_lumped[column])
+    work.slots[slot + 1, _HEAD] = at
 
 
 @step
-def _sum_heads(is_product: bool, slots: int, tile: Tile, work: Work) -> None:
+def _sum_heads(is_product: bool, slots: int, levels: Array, work: Work) -> None:
     """Start the sums of a batch of queries. Each query also fetches its share of the next strip."""
-    length = tile.head.shape[1]
-    share = -(-length // (LINE * BATCH)) * LINE
-    for number in range(len(tile.head)):
-        strip = tile.head[number]
+    length = levels.shape[1]
+    share = -(-length // (LINE * slots)) * LINE
+    for number in range(len(levels)):
+        strip = levels[number]
         for slot in range(slots):
             for line in range(slot * share, (slot + 1) * share, LINE):
                 prefetch(strip, length + line)
-            at, first, end = (slot * work.sums.shape[1] + number * STRIP, work.offsets[slot], work.offsets[slot + 1])
-            if is_product:
-                sum_products(work.sums, at, strip, work.entries, first, end)
-            else:
-                sum_minima(work.sums, at, strip, work.entries, first, end)
+            at, first, end = slot * work.sums.shape[1] + number * STRIP, work.slots[slot, 0], work.slots[slot + 1, 0]
+            sum_strip(work.sums, at, strip, work.entries, first, end, not is_product, work.slots[slot, _ROUNDS_UP])
 
 
 @step
-def _fetch_tail(tail: Sparse, i: int, tile: Tile) -> None:
-    for entry in range(tail.offsets[i], tail.offsets[i + 1]):
-        start = tile.starts[tail.columns[entry]]
-        prefetch(tile.positions, start)
-        prefetch(tile.weights, start)
+def _fetch_tail(tail: Tail, work: Work, slot: int) -> None:
+    for entry in range(work.slots[slot, _TAIL], work.slots[slot + 1, _TAIL]):
+        prefetch(tail.postings, 2 * work.tails[entry, 0])
+        prefetch(tail.postings, 2 * work.tails[entry, 0] + LINE // 2)
 
 
 @step
-def _add_tail(is_product: bool, tail: Sparse, i: int, tile: Tile, sums: Array) -> None:
-    for entry in range(tail.offsets[i], tail.offsets[i + 1]):
-        term, weight = tail.columns[entry], _rounded_up(tail.weights[entry] * tile.tail_scale, FULL)
-        postings = range(tile.starts[term], tile.starts[term + np.uint32(1)])
+def _add_tail(is_product: bool, tail: Tail, work: Work, slot: int) -> None:
+    sums = work.sums[slot]
+    for entry in range(work.slots[slot, _TAIL], work.slots[slot + 1, _TAIL]):
+        postings, weight = range(work.tails[entry, 0], work.tails[entry, 1]), work.tails[entry, 2]
         if is_product:
             for posting in postings:
-                at = tile.positions[posting]
-                sums[at] = add_capped(sums[at], (weight * tile.weights[posting] + FULL) >> 16)
+                at = tail.postings[posting, 0]
+                sums[at] = add_capped(sums[at], (weight * tail.postings[posting, 1] + FULL) >> 16)
         else:
             for posting in postings:
-                at = tile.positions[posting]
-                sums[at] = add_capped(sums[at], min(weight, tile.weights[posting]))
+                at = tail.postings[posting, 0]
+                sums[at] = add_capped(sums[at], min(weight, tail.postings[posting, 1]))

@@ -1,45 +1,68 @@
-"""The indexed rows, cut into tiles that fit the CPU's caches, with weights rounded up to 8 or 16 bits."""
+"""Some thousand indexed rows as a *tile* that fits the CPU's caches, with weights rounded up to 8 or 16 bits.
+
+A tile's frequent terms, its *head*, are stored dense, and the others, its *tail*, as postings.
+
+The lightest head terms ("the", "of") are half of all the work and barely move a score, so one more column,
+the *lump*, can stand in for all of them. It holds a row's length over those terms: by Cauchy-Schwarz the
+product of two lengths is at least the sum of the products, and the minimum of two sums is at least the sum
+of the minima.
+"""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 
-from tfidf_spark.kernels.arrays import Array, per_entry, runs_within
-from tfidf_spark.kernels.search.head import Layout, Sparse, split
-from tfidf_spark.kernels.search.scoring import BY_CODE, PRODUCTS, Rows
+from tfidf_spark.kernels.arrays import Array
+from tfidf_spark.kernels.jit import kernel, signed, step
+from tfidf_spark.kernels.search.scoring import PRODUCTS, Rows, fetch_row, mass
 from tfidf_spark.kernels.search.simd import CHUNK, STRIP
 
 FULL = 65535
 """The largest sum."""
-TILE_ROWS = 8192
-TILE_ENTRIES = 1 << 22
+HEAD_SHARE = 0.021
+"""From this share of the rows on, adding a term to all rows at once beats walking its postings."""
+MOST_COLUMNS = 4096
+LUMP_SHARE = 0.022
+"""The lump's part of an average row. More loosens the bound by more than it saves."""
+LONG_HEAD = 160
+"""Rows with more head terms than this are long. They are slow to score and their scores lie close together,
+so they get the tightest bound: no lump, and 16 bits for a weight where others have 8."""
+
+LUMP = 0
 
 
-class Spans(NamedTuple):
-    """What the rows of each chunk have in common. One more entry at the end covers the whole tile."""
+class Head(NamedTuple):
+    """The dense part of a tile. For the products, rows are at unit length here and in the tail."""
 
-    least_sizes: Array
-    most_sizes: Array
-    least_orders: Array
+    levels: Array  # [strip, column × STRIP]
+    steps: Array  # The weight that one level stands for in each column.
+    is_lumped: Array  # Whether the lump stands for each column.
+    lumps: Array  # Each row's weight in the lump.
+
+
+class Tail(NamedTuple):
+    """The sparse part of a tile."""
+
+    scale: float  # Units of a tail weight in a weight of 1.
+    postings: Array  # [position, weight]
 
 
 class Tile(NamedTuple):
-    """Rows with their head stored dense in whole levels, and their tail as postings with 16-bit weights."""
+    """Indexed rows, each at a *position*."""
 
     members: Array  # The indexed row at each position.
     groups: Array  # Its group. They ascend.
-    spans: Spans
+    filters: Array  # The labels and the times, in two rows of whole chunks.
+    # For each chunk, and at the end for the whole tile: the least size, the greatest, and the least place by id.
+    spans: Array
     units: float  # Units of a sum in an overlap of 1.
-    head: Array  # [strip, column × STRIP]
-    steps: Array  # The weight that one level stands for in each head column.
-    lumped: int  # The lump stands for head columns 1 to this one.
-    mean_lump: float
-    tail_scale: float  # Units of a tail weight in a weight of 1.
-    starts: Array  # Where each term's postings start.
-    positions: Array
-    weights: Array
+    # For each term, where its postings start and end. A head term has its column and 0, and an absent one two zeros.
+    places: Array
+    head: Head
+    tail: Tail
 
 
 def aligned_zeros(rows: int, columns: int, kind: npt.DTypeLike) -> Array:
@@ -49,64 +72,114 @@ def aligned_zeros(rows: int, columns: int, kind: npt.DTypeLike) -> Array:
     return memory[start : start + rows * columns].reshape(rows, columns)
 
 
-def tiles_of(measure: int, index: Rows, members: Array, layout: Layout) -> Iterator[Tile]:
-    """Tile these rows by group, and within it by size: the narrower a tile's sizes, the tighter its bounds."""
-    keys = () if BY_CODE[measure].ignores_length else (index.sizes[members],)
-    ordered = members[np.lexsort((*keys, index.groups[members]))]
-    costs = np.maximum(np.diff(index.offsets)[ordered], TILE_ENTRIES // TILE_ROWS)
-    for run in runs_within(costs, TILE_ENTRIES):
-        yield _tile(measure, index, ordered[run], layout)
+@contextmanager
+def tile_of(measure: int, index: Rows, members: Array, places: Array) -> Iterator[Tile]:
+    """These rows as a tile. It borrows `places`, which is all zero, so that it costs nothing for absent terms."""
+    terms = np.empty(int((index.offsets[members + 1] - index.offsets[members]).sum()) + 1, np.int64)
+    terms = terms[: _count_rows(index, members, places, terms)]
+    df = places[terms, 1]
+    frequent = np.flatnonzero(df >= max(2, HEAD_SHARE * len(members)))
+    frequent = frequent[np.argsort(-df[frequent].astype(np.int64))][:MOST_COLUMNS]
+    head_df, df[frequent] = df[frequent], 0
+    ends = np.cumsum(df, dtype=np.uint32)
+    places[terms] = (ends - df)[:, None]  # Filling a term's postings moves its end.
+    places[terms[frequent], 0], places[terms[frequent], 1] = 1 + np.arange(len(frequent)), 0
 
-
-def _tile(measure: int, index: Rows, members: Array, layout: Layout) -> Tile:
-    sizes, id_order = index.sizes[members], index.id_order[members]
-    head, tail = split(measure, index, members, layout)
-    dense, steps = _dense_head(head, layout)
-    units = _units(measure, sizes, steps)
+    sizes, head = index.sizes[members], _empty_head(measure, index, members, places, head_df)
+    units = _units(measure, sizes, head.steps)
     # Two tail weights multiply to 65,536 times the units of a sum.
-    tail_scale = float(np.sqrt(units * 65536.0)) if measure in PRODUCTS else units
-    rounded_up = (tail.weights * tail_scale).astype(np.uint16) + np.uint16(1)
-    postings = tail._replace(weights=rounded_up).matrix(len(layout.columns)).tocsc()
-    return Tile(
-        members=members,
-        groups=index.groups[members],
-        spans=Spans(_by_chunk(np.minimum, sizes), _by_chunk(np.maximum, sizes), _by_chunk(np.minimum, id_order)),
-        units=units,
-        head=dense,
-        steps=steps,
-        lumped=layout.lumped,
-        mean_lump=float(head.weights[head.offsets[1:] - 1].mean()),
-        tail_scale=tail_scale,
-        starts=postings.indptr.astype(np.uint32),
-        positions=postings.indices.astype(np.uint16),
-        weights=postings.data,
-    )
+    tail = Tail(float(np.sqrt(units * 65536.0)) if measure in PRODUCTS else units, np.empty((ends[-1], 2), np.uint16))
+    _fill(measure, index, members, places, head, tail)
+    filters = np.zeros((2, len(head.levels) * STRIP), np.int32)
+    filters[:, : len(members)] = index.labels[members], index.times[members]
+    extremes = ((np.minimum, sizes), (np.maximum, sizes), (np.minimum, index.id_order[members]))
+    spans = np.column_stack([_by_chunk(*each) for each in extremes])
+    yield Tile(members, index.groups[members], filters, spans, units, places, head, tail)
+    places[terms] = 0
 
 
-def _dense_head(head: Sparse, layout: Layout) -> tuple[Array, Array]:
-    """The head in strips, and each column's step: its largest weight is at the top level."""
-    rows, columns = len(head.offsets) - 1, head.columns.astype(np.intp)
-    strips, lanes = np.divmod(np.arange(rows), STRIP)
-    kind = np.uint16 if layout.is_long else np.uint8
-    if not layout.is_long:  # Even bytes go to the first half of a strip's sums, and odd bytes to the second.
-        lanes = 2 * lanes % STRIP + 2 * lanes // STRIP
-    top, steps = np.iinfo(kind).max, np.full(layout.width, 1e-200)
-    np.maximum.at(steps, columns, head.weights / top)
-    dense = aligned_zeros(strips[-1] + 1, layout.width * STRIP, kind)
-    places = per_entry(strips * dense.shape[1] + lanes, head.offsets) + columns * STRIP
-    dense.reshape(-1)[places] = np.minimum(np.ceil(head.weights / steps[columns]), top)
-    return dense, steps
+def _empty_head(measure: int, index: Rows, members: Array, places: Array, df: Array) -> Head:
+    """Each column's largest weight is at the top level. The lump's step is an upper bound until it is filled."""
+    largest, shares = np.full(1 + len(df), 1e-190), np.zeros(1 + len(df))
+    _measure_columns(measure, index, members, places, largest, shares)
+    largest[LUMP] = 1.0 if measure in PRODUCTS else index.sizes[members].max()
+    is_long = df.sum() > LONG_HEAD * len(members)
+    lightest = 1 + np.argsort(shares[1:] / df)
+    is_lumped = np.zeros(len(shares), np.bool_)
+    is_lumped[lightest] = np.cumsum(shares[lightest]) < LUMP_SHARE * len(members) * (not is_long)
+    kind = np.uint16 if is_long else np.uint8
+    levels = aligned_zeros(-(-len(members) // STRIP), len(shares) * STRIP, kind)
+    return Head(levels, largest / np.iinfo(kind).max, is_lumped, np.zeros(len(members)))
+
+
+@step
+def unit_factor(measure: int, size: float) -> float:
+    """What brings a row of this size to the scale of a tile."""
+    return float(1.0 / np.sqrt(size)) if measure in PRODUCTS else 1.0
+
+
+@kernel
+def _count_rows(index: Rows, members: Array, places: Array, terms: Array) -> int:
+    """Count each term's rows in `places`, list the terms, and return their number."""
+    count = 0
+    for at, row in enumerate(members):
+        fetch_row(index, members[min(at + 4, len(members) - 1)])
+        for entry in range(index.offsets[row], index.offsets[row + 1]):
+            terms[count] = term = index.terms[entry]
+            count += places[term, 1] == 0
+            places[term, 1] += 1
+    return count
+
+
+@kernel
+def _measure_columns(measure: int, index: Rows, members: Array, places: Array, largest: Array, shares: Array) -> None:
+    for row in members:
+        factor, share = unit_factor(measure, index.sizes[row]), 1.0 / index.sizes[row]
+        for entry in range(index.offsets[row], index.offsets[row + 1]):
+            column, weight = places[index.terms[entry], 0], index.weights[entry]
+            if column > places[index.terms[entry], 1]:
+                largest[column] = max(largest[column], weight * factor)
+                shares[column] += mass(measure, weight) * share
+
+
+@step
+def _set_level(head: Head, position: int, column: int, weight: float) -> None:
+    top, lane = np.iinfo(head.levels.dtype).max, position % STRIP
+    if top == 255:  # Even bytes go to the first half of a strip's sums, and odd bytes to the second.
+        lane = 2 * lane % STRIP + 2 * lane // STRIP
+    head.levels[position // STRIP, column * STRIP + lane] = min(np.ceil(weight / head.steps[column]), top)
+
+
+@kernel
+def _fill(measure: int, index: Rows, members: Array, places: Array, head: Head, tail: Tail) -> None:
+    largest_lump = 1e-190
+    for position, row in enumerate(members):
+        factor, lump = unit_factor(measure, index.sizes[row]), 0.0
+        for entry in range(index.offsets[row], index.offsets[row + 1]):
+            term, weight = index.terms[entry], index.weights[entry] * factor
+            column, end = places[term, 0], places[term, 1]
+            if column > end:
+                _set_level(head, position, signed(column), weight)
+                lump += mass(measure, weight) * head.is_lumped[column]
+            else:
+                tail.postings[end, 0], tail.postings[end, 1] = position, int(weight * tail.scale) + 1
+                places[term, 1] += 1
+        head.lumps[position] = np.sqrt(lump) if measure in PRODUCTS else lump
+        largest_lump = max(largest_lump, head.lumps[position])
+    head.steps[LUMP] = largest_lump / np.iinfo(head.levels.dtype).max
+    for position, lump in enumerate(head.lumps):
+        _set_level(head, position, signed(LUMP), lump)
 
 
 def _units(measure: int, sizes: Array, steps: Array) -> float:
     """As many units as leave the head's sums no way to overflow.
 
-    Rounding up adds at most one step to each weight. That lengthens a unit row by at most the length of the
-    steps, or adds their sum to a size. Rounding a factor up adds under one unit more for each column.
-    A query uses the lump or the columns that it stands for, never both.
+    Rounding up adds at most one step to each weight, and the byte beside it one more (see `simd.py`). That lengthens
+    a unit row by at most twice the length of the steps, or adds twice their sum to a size. Rounding a factor and a
+    product up adds under two units more for each column. A query uses the lump or its columns, never both.
     """
-    most = 1.0 + np.linalg.norm(steps) if measure in PRODUCTS else sizes.max() + steps.sum()
-    return float((65000 - len(steps)) / most)
+    most = 1.0 + 2 * np.linalg.norm(steps) if measure in PRODUCTS else sizes.max() + 2 * steps.sum()
+    return float((65000 - 2 * len(steps)) / most)
 
 
 def _by_chunk(extreme: np.ufunc, values: Array) -> Array:

@@ -1,59 +1,128 @@
 """Rows that tie with many others, and so would survive every bound.
 
 Rows are *twins* if they have the same weights, on the same terms but for rare ones: copies of one text, or
-texts from one template. To a query that holds none of a row's rare terms, each twin scores at least as
-well as that row. So past the first k by id, twins are *shadowed*: they leave the main search, and are found
-through their rare terms alone.
-
-One exception: a sum over both rows' terms meets the rare ones in another order for each twin, which can
-move its last digit. Where their score is that close to a rounding step, all twins of a set are scored.
+texts from one template. They score alike with a query that holds none of their rare terms, and better with one that
+does. So of a *crowd* of twins only the first by id takes part in the search, and stands for all: `admission.py` goes
+through the crowd when that row is found, and finds the twins that share a rare term through those terms.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from tfidf_spark.kernels.arrays import Array, Matrix, offsets_of
+from tfidf_spark.kernels.arrays import Array, matrix_of, offsets_of, positions_in_rows
 from tfidf_spark.kernels.jit import kernel, signed, step
-from tfidf_spark.kernels.search.best import Best, consider
-from tfidf_spark.kernels.search.scoring import TICKS, Rows, Rule, is_near_half_tick, overlap, signed_score_of, spread
+from tfidf_spark.kernels.search.filters import NEVER, NO_LABEL, passes
+from tfidf_spark.kernels.search.scoring import Rows
 
 RARE_ROWS = 32
 """A term is rare if it has at most this many rows, or 2k. That caps the rows to score through it."""
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)
+_TIME, _LABEL, _OTHER_TIME = range(3)
 
 
-class Shadowed(NamedTuple):
-    """The shadowed rows, and postings for their rare terms."""
+class Crowds(NamedTuple):
+    """The sets of more than `most` twins."""
 
-    members: Array  # Set by set.
-    set_starts: Array
+    most: int  # A query needs no more twins from one crowd.
+    numbers: Array  # For each indexed row, the crowd that it stands for, or -1.
+    members: Array  # [row, label, time], crowd by crowd and in the order of ids.
     starts: Array
-    positions: Array
+    # A binary tree over the members. A node has the earliest time below it, that row's label, and the earliest time
+    # with another label. One of the two times tells whether a query takes any row below the node.
+    tree: Array
+    is_rare: Array  # For each term.
+    dense: Array  # A buffer over all terms.
 
 
-def split_twins(matrix: Matrix, index: Rows, by_id: Array, max_duplicates: int) -> tuple[Array, Shadowed]:
-    """The rows for the main search, and the shadowed ones. Exact copies past `max_duplicates` are in neither."""
-    is_rare = np.bincount(matrix.indices, minlength=matrix.shape[1]) <= max(RARE_ROWS, 2 * max_duplicates)
-    is_late, sets = _late_twins(index, by_id, is_rare, max_duplicates)
-    late = by_id[is_late]
-    stays = ~_late_twins(index, late, np.zeros_like(is_rare), max_duplicates)[0]
-    sets = sets[is_late][stays]
-    members, set_starts = late[stays][np.argsort(sets)], offsets_of(np.unique(sets, return_counts=True)[1])
-    rows = matrix[members]
-    rows.data *= is_rare[rows.indices]
-    rows.eliminate_zeros()
-    postings = rows.tocsc()
-    return np.sort(by_id[~is_late]), Shadowed(members, set_starts, postings.indptr, postings.indices)
+class RarePostings(NamedTuple):
+    """For each rare term, the crowds' members that have it."""
+
+    starts: Array
+    members: Array
 
 
-def _late_twins(index: Rows, rows: Array, is_rare: Array, max_duplicates: int) -> tuple[Array, Array]:
-    """Whether each of these rows comes after `max_duplicates` of its twins, and a number for its set of twins."""
-    slots = 1 << (2 * len(rows)).bit_length()
-    earlier, sets = np.empty((2, len(rows)), np.int32)
-    _count_earlier_twins(index, rows, is_rare, np.zeros((slots, 3), np.int32), earlier, sets)
-    return earlier >= max_duplicates, sets
+def find_crowds(index: Rows, by_id: Array, df: Array, most: int) -> tuple[Crowds, RarePostings]:
+    """The crowds among these rows, given how many rows each term has."""
+    is_rare = df <= max(RARE_ROWS, 2 * most)
+    sets = np.zeros(len(by_id), np.int32)
+    _find_first_twins(index, is_rare, np.zeros((1 << (2 * len(sets)).bit_length(), 2), np.int32), sets)
+    rows = by_id[(np.bincount(sets)[sets] > most)[by_id]]
+    rows = rows[np.argsort(sets[rows], kind="stable")]
+    starts = offsets_of(np.unique(sets[rows], return_counts=True)[1])
+    numbers = np.full(len(sets), -1, np.int32)
+    numbers[rows[starts[:-1]]] = np.arange(len(starts) - 1)
+    members = np.column_stack([rows, index.labels[rows], index.times[rows]]).astype(np.int32)
+    crowds = Crowds(most, numbers, members, starts, _tree(members, sets[rows], most), is_rare, np.zeros(len(df)))
+
+    matrix = matrix_of(index.offsets, index.terms.view(np.int32), index.weights, len(df))[rows]
+    matrix.data *= is_rare[matrix.indices]
+    matrix.eliminate_zeros()
+    postings = matrix.tocsc()
+    return crowds, RarePostings(postings.indptr, postings.indices)
+
+
+def standing_in(index: Rows, crowds: Crowds) -> tuple[Rows, Array]:
+    """The index with filters that let a crowd's first row pass if any member does, and the rows to search."""
+    rows, labels, times = crowds.members.T
+    firsts = crowds.starts[:-1]
+    index = index._replace(labels=index.labels.copy(), times=index.times.copy())
+    is_mixed = np.minimum.reduceat(labels, firsts) < np.maximum.reduceat(labels, firsts)
+    index.labels[rows[firsts][is_mixed]] = NO_LABEL - 1 - np.flatnonzero(is_mixed)
+    index.times[rows[firsts]] = np.minimum.reduceat(times, firsts)
+    is_searched = np.ones(len(index.sizes), np.bool_)
+    is_searched[rows] = crowds.numbers[rows] >= 0
+    return index, np.flatnonzero(is_searched)
+
+
+def _tree(members: Array, sets: Array, most: int) -> Array:
+    leaves = 1 << len(members).bit_length()
+    tree = np.full((2 * leaves, 3), NEVER, np.int32)
+    _, labels, times = members.T
+    tree[leaves : leaves + len(members), :2] = np.column_stack([times, labels])
+    if labels.any():
+        # Leave out a twin that has `most` before it with its own label and time. So `most` + 1 twins that a query
+        # takes have two labels if the crowd has, which `reaching` relies on.
+        order = np.lexsort((times, labels, sets))
+        is_first = np.diff(np.column_stack([sets, labels, times])[order], axis=0, prepend=-1).any(axis=1)
+        places = positions_in_rows(np.append(np.flatnonzero(is_first), len(order)))
+        tree[leaves + order[places >= most], _TIME] = NEVER
+    _fill_tree(tree)
+    return tree
+
+
+@kernel
+def _fill_tree(tree: Array) -> None:
+    for node in range(len(tree) // 2 - 1, 0, -1):
+        early = 2 * node + (tree[2 * node + 1, _TIME] < tree[2 * node, _TIME])
+        late, label = early ^ 1, tree[early, _LABEL]
+        tree[node, _TIME], tree[node, _LABEL] = tree[early, _TIME], label
+        other = tree[late, _OTHER_TIME if tree[late, _LABEL] == label else _TIME]
+        tree[node, _OTHER_TIME] = min(tree[early, _OTHER_TIME], other)
+
+
+@step
+def _takes_any(queries: Rows, query: int, tree: Array, node: int) -> bool:
+    return passes(queries, query, tree[node, _LABEL], tree[node, _TIME]) or (
+        tree[node, _OTHER_TIME] < queries.times[query]
+    )
+
+
+@step
+def next_member(queries: Rows, query: int, tree: Array, at: int) -> int:
+    """The first member from this one on that the query takes. It may lie in a later crowd, or past the last."""
+    leaves = len(tree) // 2
+    node = leaves + at
+    while not _takes_any(queries, query, tree, node):
+        while node & 1:
+            node >>= 1
+        if node == 0:
+            return leaves
+        node += 1
+    while node < leaves:
+        node = 2 * node + (not _takes_any(queries, query, tree, 2 * node))
+    return node - leaves
 
 
 @step
@@ -81,52 +150,15 @@ def _are_twins(index: Rows, row: int, other: int, is_rare: Array) -> bool:
 
 
 @kernel
-def _count_earlier_twins(index: Rows, rows: Array, is_rare: Array, table: Array, earlier: Array, sets: Array) -> None:
-    """The hash table has a slot for each set of twins: how many there are, their fingerprint, and one row."""
-    for i in range(len(rows)):
-        fingerprint = signed(_fingerprint(index, rows[i], is_rare) >> np.uint64(33))
-        slot = fingerprint & (len(table) - 1)
+def _find_first_twins(index: Rows, is_rare: Array, table: Array, firsts: Array) -> None:
+    """The hash table has a slot for each set of twins: their fingerprint, which is odd, and their first row."""
+    for row in range(len(firsts)):
+        fingerprint = signed(_fingerprint(index, row, is_rare) >> np.uint64(33))
+        slot, fingerprint = fingerprint & (len(table) - 1), fingerprint | 1
         while table[slot, 0] and not (
-            table[slot, 1] == fingerprint and _are_twins(index, rows[i], table[slot, 2], is_rare)
+            table[slot, 0] == fingerprint and _are_twins(index, row, table[slot, 1], is_rare)
         ):
             slot = (slot + 1) & (len(table) - 1)
-        earlier[i], sets[i] = table[slot, 0], slot
-        table[slot, 0], table[slot, 1], table[slot, 2] = earlier[i] + 1, fingerprint, rows[i]
-
-
-@kernel
-def search_shadowed(
-    rule: Rule, queries: Rows, index: Rows, shadowed: Shadowed, seen: Array, dense: Array, best: Best
-) -> None:
-    """Offer each query the shadowed rows that can matter to it. `seen` starts at -1 for each of them."""
-    for query in range(len(best.counts)):
-        spread(queries, query, dense, 1.0)
-        for term in queries.terms[queries.offsets[query] : queries.offsets[query + 1]]:
-            for at in shadowed.positions[shadowed.starts[term] : shadowed.starts[term + 1]]:
-                if seen[at] != query:
-                    seen[at] = query
-                    consider(rule, queries, query, dense, index, shadowed.members[at], best)
-        for number in range(len(shadowed.set_starts) - 1 if best.close_calls[query] else 0):
-            start, end = shadowed.set_starts[number], shadowed.set_starts[number + 1]
-            _settle_close_call(rule, queries, query, index, shadowed.members[start:end], seen[start:end], dense, best)
-        spread(queries, query, dense, 0.0)
-
-
-@step
-def _settle_close_call(
-    rule: Rule, queries: Rows, query: int, index: Rows, twins: Array, seen: Array, dense: Array, best: Best
-) -> None:
-    """Score the twins that share no rare term with the query, if the first shows that their order of sum matters."""
-    is_first = True
-    for at, row in enumerate(twins):
-        if seen[at] == query:
-            continue
-        if is_first:
-            signed_score = signed_score_of(
-                rule.measure, overlap(rule.measure, dense, index, row), queries, query, index, row
-            )
-            is_in_reach = signed_score + abs(signed_score) * rule.error + 1 / TICKS >= best.thresholds[query]
-            if not (is_in_reach and is_near_half_tick(signed_score, queries, query, index, row)):
-                return
-            is_first = False
-        consider(rule, queries, query, dense, index, signed(row), best)
+        if not table[slot, 0]:
+            table[slot, 0], table[slot, 1] = fingerprint, row
+        firsts[row] = table[slot, 1]
