@@ -193,7 +193,7 @@ def test_tiles_that_serve_both_sides_of_a_pair_give_the_same_lists(measure, seed
 def test_many_copies_with_the_newest_first_each_find_the_next_ones_of_the_other_source():
     keys = range(20_000)
     across, before = {key: key // 5000 % 2 for key in keys}, {key: -key for key in keys}
-    found = searched(dict.fromkeys(keys, {0: 1.0}), 2, across=across, before=before)
+    found = searched({key: {0: 1.0} for key in keys}, 2, across=across, before=before)
     assert [pair[:2] for pair in found] == [
         (key, key // 5000 * 5000 + 5000 + i) for key in keys[:15_000] for i in (0, 1)
     ]

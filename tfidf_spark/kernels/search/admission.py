@@ -20,6 +20,7 @@ from tfidf_spark.kernels.search.scoring import (
     signed_score_of,
     spread,
 )
+from tfidf_spark.kernels.search.simd import prefetch
 from tfidf_spark.kernels.search.twins import Crowds, RarePostings, next_member
 
 
@@ -28,7 +29,7 @@ class Scorer(NamedTuple):
 
     rule: Rule
     queries: Rows
-    index: Rows
+    indexed: Rows
     crowds: Crowds
     dense: Array  # One query's weights over all terms; zero between queries.
     best: Best
@@ -38,24 +39,35 @@ class Scorer(NamedTuple):
 def offer(scorer: Scorer, query: int, row: int, shared: float) -> None:
     """Admit a row that has passed the filters and has this overlap with the query, if it is good enough."""
     rule, queries, index, crowds, _, best = scorer
-    size, other, order = queries.sizes[query], index.sizes[row], index.id_order[row]
-    is_crowd = crowds.numbers[row] >= 0
-    if is_crowd or rule.measure in SUMMED_OVER_UNION:  # Those are slow, so see whether the overlap rules the row out.
-        unit = math.sqrt(size) * math.sqrt(other) if rule.measure in PRODUCTS else 1.0
-        if shared < overlap_needed(rule, score_needed(best, query, order), size, other, other) * unit:
-            return
-    if is_crowd:
+    size, other = queries.sizes[query], index.sizes[row]
+    unit = math.sqrt(size) * math.sqrt(other) if rule.measure in PRODUCTS else 1.0
+    # The overlap rules out most rows, before any more of them is read.
+    if shared < overlap_needed(rule, score_needed(best, query, signed(0)), size, other, other) * unit:
+        return
+    if crowds.numbers[row] >= 0:
         _offer_crowd(rule, queries, signed(query), index, crowds, signed(crowds.numbers[row]), best)
     else:
-        admit(best, query, rounded(signed_score_of(rule.measure, shared, queries, query, index, row)), order)
+        score = signed_score_of(rule.measure, shared, queries, query, index, row)
+        admit(best, query, rounded(score), index.id_order[row])
 
 
 @step
 def consider(scorer: Scorer, query: int, row: int) -> None:
     """Offer a row to the query that is spread, unless the filters forbid it."""
-    queries, index = scorer.queries, scorer.index
-    if index.groups[row] == queries.groups[query] and passes(queries, query, index.labels[row], index.times[row]):
+    queries, index = scorer.queries, scorer.indexed
+    if scorer.rule.is_grouped and index.groups[row] != queries.groups[query]:
+        return
+    if not scorer.rule.is_filtered or passes(queries, query, index.labels[row], index.times[row]):
         offer(scorer, query, row, overlap(scorer.rule.measure, scorer.dense, index, row))
+
+
+@step
+def fetch_facts(scorer: Scorer, row: int) -> None:
+    """Start to fetch all that is read of an indexed row but its entries. `fetch_row` should follow a little later."""
+    prefetch(scorer.indexed.offsets, row)
+    prefetch(scorer.indexed.sizes, row)
+    prefetch(scorer.indexed.id_order, row)
+    prefetch(scorer.crowds.numbers, row)
 
 
 @step

@@ -7,6 +7,7 @@ import numpy as np
 from tfidf_spark.kernels.arrays import Array
 from tfidf_spark.kernels.jit import kernel, step
 from tfidf_spark.kernels.search.scoring import TICKS
+from tfidf_spark.kernels.search.simd import prefetch
 
 LAST_IN_ORDER = 2**31 - 1
 """The place by id of a row from an earlier segment. It loses every tie here; ids settle those in the end."""
@@ -108,6 +109,18 @@ def admit(best: Best, query: int, signed_score: float, order: int) -> bool:
     if best.counts[query] == len(signed_scores):
         best.thresholds[query], best.threshold_orders[query] = signed_scores[0], id_order[0]
     return True
+
+
+@step
+def fetch_list(best: Best, query: int) -> None:
+    """Start to bring a query's list into the cache."""
+    first = query * best.id_order.shape[1]
+    prefetch(best.thresholds, query)
+    prefetch(best.threshold_orders, query)
+    prefetch(best.counts, query)
+    prefetch(best.signed_scores, first)
+    prefetch(best.signed_scores, first + 8)
+    prefetch(best.id_order, first)
 
 
 @step

@@ -5,13 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from tfidf_spark.kernels.arrays import Array
-from tfidf_spark.kernels.jit import signed, step
-from tfidf_spark.kernels.search.admission import Scorer, offer
-from tfidf_spark.kernels.search.best import Best, score_needed
+from tfidf_spark.kernels.jit import kernel, signed, step
+from tfidf_spark.kernels.search.admission import Scorer, fetch_facts, offer
+from tfidf_spark.kernels.search.best import Best, fetch_list, score_needed
 from tfidf_spark.kernels.search.filters import NEVER, passes
 from tfidf_spark.kernels.search.scoring import AHEAD, Rows, Rule, fetch_row, overlap, overlap_needed, spread
 from tfidf_spark.kernels.search.simd import CHUNK, bit_count, lowest_bit, passing, reaching, reaching_each
 from tfidf_spark.kernels.search.tiles import FULL, Tile
+
+# A *candidate* is a pair to score. Candidates wait in a queue, so that their rows are fetched ahead of time. One that
+# is for the row's own list has the row's position in the tile, and one for the query's list has -1.
+_QUERY, _ROW, _BOUND, _POSITION = range(4)
 
 
 class Probe(NamedTuple):
@@ -59,7 +63,7 @@ def _cut(probe: Probe, best: Best, least_size: float, most_size: float, least_or
 @step
 def span_cut(probe: Probe, best: Best, spans: Array, span: int) -> int:
     """The cut for the rows of one chunk, or with -1 for the whole tile."""
-    return _cut(probe, best, spans[span, 0], spans[span, 1], np.int32(spans[span, 2]))  # type: ignore[arg-type]
+    return _cut(probe, best, spans[span, 0], spans[span, 1], int(spans[span, 2]))
 
 
 @step
@@ -103,12 +107,19 @@ def _count_reaching(probe: Probe, filters: Array, sums: Array, cut: int, enough:
 
 
 @step
-def _list_positions(probe: Probe, best: Best, tile: Tile, sums: Array, cut: int, high: int, found: Array) -> int:
-    """List the positions whose sums lie from `cut` to under `high`, and reach their own chunk's cut.
+def _queue(found: Array, count: int, probe: Probe, members: Array, sums: Array, at: int, position: int) -> None:
+    found[count, _QUERY], found[count, _ROW] = probe.query, members[at]
+    found[count, _BOUND], found[count, _POSITION] = sums[at] + probe.slack, position
 
-    The count is -1 if there are more than `found` holds.
+
+@step
+def _queue_between(
+    probe: Probe, best: Best, tile: Tile, sums: Array, cut: int, high: int, found: Array, count: int
+) -> int:
+    """Queue the rows whose sums lie from `cut` to under `high`, and reach their own chunk's cut.
+
+    Return the queue's new length, or -1 if `found` cannot hold it.
     """
-    count = 0
     for chunk in _chunks(probe):
         bits = reaching(sums, chunk * CHUNK, cut)
         bits = _allowed(probe, tile.filters, chunk, bits) if bits else 0
@@ -119,71 +130,87 @@ def _list_positions(probe: Probe, best: Best, tile: Tile, sums: Array, cut: int,
         while bits:
             if count == len(found):
                 return -1
-            found[count] = at = chunk * CHUNK + lowest_bit(bits)
+            at = chunk * CHUNK + lowest_bit(bits)
             bits &= bits - 1
+            _queue(found, count, probe, tile.members, sums, at, -1)
             count += sums[at] < high
     return count
 
 
 @step
-def harvest(scorer: Scorer, probe: Probe, tile: Tile, sums: Array, found: Array) -> None:
-    """Score the rows whose sums reach the cut. Of many, the likeliest go first: they raise the cut."""
-    best = scorer.best
-    k = best.signed_scores.shape[1]
-    cut, high, room = span_cut(probe, best, tile.spans, -1), FULL + 1, 2 * k + 8
+def queue_for_query(
+    probe: Probe, best: Best, tile: Tile, sums: Array, high: int, found: Array, count: int
+) -> tuple[int, int]:
+    """Queue the rows whose sums reach the query's cut and lie under `high`. Return the queue's new length, and 0.
+
+    Of many, only the likeliest are queued, since they will raise the cut. The second value is then the `high` with
+    which to ask for the rest, once the queue has been scored.
+    """
+    k, cut, rest = best.signed_scores.shape[1], span_cut(probe, best, tile.spans, -1), 0
+    room = count + 2 * k + 8 if high > FULL else len(found)
     while cut < high:
-        count = _list_positions(probe, best, tile, sums, cut, high, found[:room])
-        if count < 0:
-            cut, room = _cut_for_likeliest(probe, tile.filters, sums, cut, k), len(found)
-            continue
-        if count:
-            _score(scorer, probe, tile.members, sums, found[:count])
-        high, cut = cut, span_cut(probe, best, tile.spans, -1)
-
-
-@step
-def _score(scorer: Scorer, probe: Probe, members: Array, sums: Array, found: Array) -> None:
-    index = scorer.index
-    for at in found[:AHEAD]:
-        fetch_row(index, members[at])
-    spread(scorer.queries, probe.query, scorer.dense, 1.0)
-    for i, at in enumerate(found):
-        if i + AHEAD < len(found):
-            fetch_row(index, members[found[i + AHEAD]])
-        row = members[at]
-        if sums[at] >= _cut(probe, scorer.best, index.sizes[row], index.sizes[row], index.id_order[row]):
-            offer(scorer, probe.query, row, overlap(probe.rule.measure, scorer.dense, index, row))
-    spread(scorer.queries, probe.query, scorer.dense, 0.0)
+        queued = _queue_between(probe, best, tile, sums, cut, high, found[:room], count)
+        if queued >= 0:
+            return queued, rest
+        cut = rest = _cut_for_likeliest(probe, tile.filters, sums, cut, k)
+        room = len(found)
+    return count, 0
 
 
 @step
 def row_cut(rule: Rule, best: Best, row: int, units: float) -> int:
     """The least sum and slack with which any query could enter a row's own list, if lengths play no part."""
-    probe = Probe(rule, row, 1.0, 0, 0, 0, units, 0, 0)
-    return min(_cut(probe, best, 1.0, 1.0, np.int32(0)), FULL)  # type: ignore[arg-type]
+    return min(_cut(Probe(rule, row, 1.0, 0, 0, 0, units, 0, 0), best, 1.0, 1.0, 0), FULL)
 
 
 @step
-def harvest_for_rows(scorer: Scorer, probe: Probe, tile: Tile, sums: Array, row_cuts: Array, found: Array) -> None:
-    """Offer the query to the tile's rows, where both sides are the same rows. A cut of 0 marks a row to leave out."""
-    rule, queries, index, _, dense, best = scorer
-    query, count = probe.query, 0
-    # A crowd's first row stands for all its labels here.
-    probe = Probe(rule, query, 1.0, signed(index.labels[query]), NEVER, probe.slack, 1.0, probe.start, probe.end)
+def queue_for_rows(probe: Probe, label: int, tile: Tile, sums: Array, row_cuts: Array, found: Array, count: int) -> int:
+    """Queue the rows whose own lists the query could enter, given its label as a row. A cut of 0 leaves a row out."""
+    probe = Probe(probe.rule, probe.query, 1.0, label, NEVER, probe.slack, 1.0, probe.start, probe.end)
     for chunk in _chunks(probe):
         bits = reaching_each(sums, row_cuts, chunk * CHUNK, probe.slack)
-        if bits:
-            bits = _allowed(probe, tile.filters, chunk, bits)
-            while bits:
-                found[count] = at = chunk * CHUNK + lowest_bit(bits)
-                fetch_row(index, tile.members[at])
-                bits &= bits - 1
-                count += 1
-    if count:
-        spread(queries, query, dense, 1.0)
-        for at in found[:count]:
-            row = tile.members[at]
-            if passes(queries, row, index.labels[query], index.times[query]):
-                offer(scorer, row, query, overlap(rule.measure, dense, index, row))
-                row_cuts[at] = row_cut(rule, best, row, tile.units)
-        spread(queries, query, dense, 0.0)
+        bits = _allowed(probe, tile.filters, chunk, bits) if bits else 0
+        while bits:
+            at = chunk * CHUNK + lowest_bit(bits)
+            bits &= bits - 1
+            _queue(found, count, probe, tile.members, sums, at, at)
+            count += 1
+    return count
+
+
+@step
+def _fetch_ahead(scorer: Scorer, found: Array, at: int) -> None:
+    if at + 2 * AHEAD < len(found):
+        fetch_facts(scorer, found[at + 2 * AHEAD, _ROW])
+        fetch_list(scorer.best, found[at + 2 * AHEAD, _QUERY if found[at + 2 * AHEAD, _POSITION] < 0 else _ROW])
+    if 0 <= at + AHEAD < len(found):
+        fetch_row(scorer.indexed, found[at + AHEAD, _ROW])
+        if at + AHEAD == 0 or found[at + AHEAD, _QUERY] != found[at + AHEAD - 1, _QUERY]:
+            fetch_row(scorer.queries, found[at + AHEAD, _QUERY])
+
+
+@kernel
+def score_queue(scorer: Scorer, units: float, found: Array, row_cuts: Array) -> None:
+    """Score the candidates whose bounds still reach their cuts."""
+    rule, queries, index, _, dense, best = scorer
+    spread_query = found[0, _QUERY]
+    spread(queries, spread_query, dense, 1.0)
+    for at in range(-2 * AHEAD, len(found)):
+        _fetch_ahead(scorer, found, at)
+        if at < 0:
+            continue
+        query, row, position = found[at, _QUERY], found[at, _ROW], found[at, _POSITION]
+        owner, other = (query, row) if position < 0 else (row, query)
+        probe, size = Probe(rule, owner, queries.sizes[owner], 0, 0, 0, units, 0, 0), index.sizes[other]
+        if _cut(probe, best, size, size, signed(index.id_order[other])) > found[at, _BOUND]:
+            continue
+        if rule.is_filtered and not passes(queries, owner, index.labels[other], index.times[other]):
+            continue
+        if query != spread_query:
+            spread(queries, spread_query, dense, 0.0)
+            spread(queries, query, dense, 1.0)
+            spread_query = query
+        offer(scorer, owner, other, overlap(rule.measure, dense, index, row))
+        if position >= 0:
+            row_cuts[position] = row_cut(rule, best, row, units)
+    spread(queries, spread_query, dense, 0.0)

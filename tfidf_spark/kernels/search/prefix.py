@@ -23,17 +23,19 @@ import numpy as np
 
 from tfidf_spark.kernels.arrays import Array, offsets_of
 from tfidf_spark.kernels.jit import kernel, signed, step
-from tfidf_spark.kernels.search.admission import Scorer, consider
-from tfidf_spark.kernels.search.best import score_needed
+from tfidf_spark.kernels.search.admission import Scorer, consider, fetch_facts
+from tfidf_spark.kernels.search.best import fetch_list, score_needed
 from tfidf_spark.kernels.search.scoring import DISTANCES, ONE_SIDED, TICKS, Rows, compiled, fetch_row, mass, spread
-from tfidf_spark.kernels.search.simd import sum_selected
+from tfidf_spark.kernels.search.simd import prefetch, sum_selected
 
 MARGIN = 1e-6
 """Shares are raised and losses lowered by this much, far above the error of a sum or of a float32."""
 WHOLE = 190
 """A query's size in the bytes of its signature table. Rounding up 64 of them keeps their sum under 256."""
-SCORING_COST = 40
+SCORING_COST = 25
 """Fetching a row to score it costs as much as this many postings, and each of its terms one more."""
+QUEUE = 12
+"""So many rows are fetched together, and then scored."""
 
 _allowance, _allowance_left = compiled("allowance"), compiled("allowance_left")
 _scale = compiled("scale")
@@ -54,6 +56,7 @@ class Work(NamedTuple):
     table: Array  # The query's size on each bit of a signature.
     shares: Array  # The same, before rounding.
     seen: Array  # The last query that scored each row.
+    queue: Array
     most_size: float  # Of any indexed row.
 
 
@@ -131,8 +134,9 @@ def index_prefixes(measure: int, floor: float, index: Rows, members: Array, widt
 
 def search_prefixes(scorer: Scorer, chosen: Array, postings: Postings, budget: float) -> int:
     """Search for the chosen queries in turn until the budget, in postings, is spent. Return how many are done."""
-    sizes = scorer.index.sizes
-    work = Work(np.empty(64, np.uint8), np.empty(64), np.full(len(sizes), -1, np.int32), sizes.max())
+    sizes = scorer.indexed.sizes
+    seen = np.full(len(sizes), -1, np.int32)
+    work = Work(np.empty(64, np.uint8), np.empty(64), seen, np.empty(QUEUE, np.int64), sizes.max())
     return _search(scorer, chosen, postings, work, budget)
 
 
@@ -142,7 +146,7 @@ def _search(scorer: Scorer, chosen: Array, postings: Postings, work: Work, budge
     for done, query in enumerate(chosen):
         if budget < 0:
             return done
-        fetch_row(queries, chosen[min(done + 2, len(chosen) - 1)])
+        _fetch_ahead(scorer, chosen, done, postings)
         _fill_table(measure, queries, query, work)
         spread(queries, query, scorer.dense, 1.0)
         size = coming = queries.sizes[query]
@@ -154,6 +158,27 @@ def _search(scorer: Scorer, chosen: Array, postings: Postings, work: Work, budge
             coming -= mass(measure, queries.weights[entry])
         spread(queries, query, scorer.dense, 0.0)
     return len(chosen)
+
+
+@step
+def _fetch_ahead(scorer: Scorer, chosen: Array, done: int, postings: Postings) -> None:
+    """Each of the next queries takes one more step from its number to its postings."""
+    queries = scorer.queries
+    if done + 4 >= len(chosen):
+        return
+    prefetch(queries.offsets, chosen[done + 4])
+    prefetch(queries.sizes, chosen[done + 4])
+    fetch_list(scorer.best, chosen[done + 4])
+    fetch_row(queries, chosen[done + 3])
+    for ahead in (2, 1):
+        query = chosen[done + ahead]
+        end = signed(queries.offsets[query + 1])
+        for entry in range(max(signed(queries.offsets[query]), end - 8), end):
+            if ahead == 2:
+                prefetch(postings.starts, queries.terms[entry])
+            else:
+                prefetch(postings.losses, postings.starts[queries.terms[entry]])
+                prefetch(postings.signatures, postings.starts[queries.terms[entry]])
 
 
 @step
@@ -178,27 +203,31 @@ def _limits(measure: int, signed_score: float, size: float, own_loss: float) -> 
 @step
 def _walk(scorer: Scorer, query: int, term: int, own_loss: float, postings: Postings, work: Work) -> int:
     """Score the rows in one term's postings that pass both tests. Return the cost, or -1 past the query's prefix."""
-    measure, index, size, cost = scorer.rule.measure, scorer.index, scorer.queries.sizes[query], 0
+    measure, index, size = scorer.rule.measure, scorer.indexed, scorer.queries.sizes[query]
     scale = _scale(measure, (size, work.most_size))
-    needed = score_needed(scorer.best, query, signed(0))
-    allowance, left, least_matched = _limits(measure, needed / scale, size, own_loss)
-    if left < 0:
-        return -1
-    for posting in range(postings.starts[term], postings.starts[term + 1]):
-        loss = postings.losses[posting]
-        if loss > left:
-            break
-        cost += 1
-        matched = sum_selected(work.table, postings.signatures[posting])
-        if matched < least_matched or loss > _left(measure, allowance, _loss(measure, matched / WHOLE, size)):
-            continue
-        row = signed(postings.rows[posting])
-        if work.seen[row] != query:
-            work.seen[row] = query
-            consider(scorer, query, row)
-            cost += SCORING_COST + signed(index.offsets[row + 1] - index.offsets[row])
-            raised = score_needed(scorer.best, query, signed(0))
-            if raised > needed:
-                needed = raised
-                allowance, left, least_matched = _limits(measure, needed / scale, size, own_loss)
-    return cost
+    at, end = signed(postings.starts[term]), signed(postings.starts[term + 1])
+    cost, count = -at, QUEUE
+    while count == QUEUE:
+        needed = score_needed(scorer.best, query, signed(0))
+        allowance, left, least_matched = _limits(measure, needed / scale, size, own_loss)
+        if left < 0:
+            return cost + at if at > postings.starts[term] else -1
+        count = 0
+        while at < end and count < QUEUE and postings.losses[at] <= left:
+            matched = sum_selected(work.table, postings.signatures[at])
+            if matched >= least_matched and postings.losses[at] <= _left(
+                measure, allowance, _loss(measure, matched / WHOLE, size)
+            ):
+                work.queue[count] = row = signed(postings.rows[at])
+                fetch_facts(scorer, row)
+                prefetch(work.seen, row)
+                count += 1
+            at += 1
+        for row in work.queue[:count]:
+            fetch_row(index, row)
+        for row in work.queue[:count]:
+            if work.seen[row] != query:
+                work.seen[row] = query
+                consider(scorer, query, row)
+                cost += SCORING_COST + signed(index.offsets[row + 1] - index.offsets[row])
+    return cost + at

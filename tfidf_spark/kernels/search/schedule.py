@@ -46,7 +46,7 @@ class Sweeper:
 
     def __init__(self, scorer: Scorer, members: Array, width: int) -> None:
         self._scorer = scorer
-        self._members, self._tiles = arranged(scorer.rule.measure, scorer.index, members)
+        self._members, self._tiles = arranged(scorer.rule.measure, scorer.indexed, members)
         self._places = np.zeros((width, 2), np.uint32)
         self._work = work_for(scorer.queries, max(tile.stop - tile.start for tile in self._tiles))
 
@@ -63,17 +63,17 @@ class Sweeper:
         both sides. A row whose cut is too low for that sweeps the earlier tiles by itself afterwards.
         """
         scorer, members = self._scorer, self._members
-        groups, is_left = scorer.index.groups[members], np.zeros(len(members), np.bool_)
+        groups, is_left = scorer.indexed.groups[members], np.zeros(len(members), np.bool_)
         others, other_groups = self._by_group(np.setdiff1d(chosen, members, assume_unique=True))
         for run in self._tiles:
-            with tile_of(scorer.rule.measure, scorer.index, members[run], self._places) as tile:
+            with tile_of(scorer.rule.measure, scorer.indexed, members[run], self._places) as tile:
                 own = np.append(members[run], self._in_reach(run, others, other_groups))
                 sweep(scorer, self._passing(run, own, scorer.queries), tile, self._work)
                 earlier = members[np.searchsorted(groups, groups[run.start]) : run.start]
                 if len(earlier):
                     cuts = row_cuts_of(scorer, tile)
                     is_left[run] = cuts[: len(tile.members)] == 0
-                    sweep(scorer, self._passing(run, earlier, scorer.index), tile, self._work, cuts)
+                    sweep(scorer, self._passing(run, earlier, scorer.indexed), tile, self._work, cuts)
         for run in self._tiles:
             later = slice(run.stop, np.searchsorted(groups, groups[run.stop - 1], "right"))
             self._sweep(run, members[later][is_left[later]])
@@ -83,7 +83,7 @@ class Sweeper:
         return chosen, self._scorer.queries.groups[chosen]
 
     def _in_reach(self, run: slice, chosen: Array, groups: Array) -> Array:
-        first, last = self._scorer.index.groups[self._members[[run.start, run.stop - 1]]]
+        first, last = self._scorer.indexed.groups[self._members[[run.start, run.stop - 1]]]
         return chosen[np.searchsorted(groups, first) : np.searchsorted(groups, last, "right")]
 
     def _passing(self, run: slice, chosen: Array, labelled: Rows) -> Array:
@@ -98,5 +98,5 @@ class Sweeper:
     def _sweep(self, run: slice, chosen: Array) -> None:
         scorer = self._scorer
         if len(chosen := self._passing(run, chosen, scorer.queries)):
-            with tile_of(scorer.rule.measure, scorer.index, self._members[run], self._places) as tile:
+            with tile_of(scorer.rule.measure, scorer.indexed, self._members[run], self._places) as tile:
                 sweep(scorer, chosen, tile, self._work)

@@ -32,6 +32,7 @@ class Rule(NamedTuple):
 
     measure: int
     error: float  # The most, as a share, by which rounding can move a sum over any two rows.
+    is_grouped: bool
     is_filtered: bool  # Whether labels or times bar any pair.
 
 

@@ -11,7 +11,7 @@ from tfidf_spark.kernels.search.best import Best, start_best, take_admitted
 from tfidf_spark.kernels.search.filters import NEVER, NO_LABEL
 from tfidf_spark.kernels.search.rows import Hits, row_counts, taken, without_gaps
 from tfidf_spark.kernels.search.schedule import SHARED_ROWS, TILE_ROWS, Sweeper
-from tfidf_spark.kernels.search.scoring import BY_CODE, DISTANCES, PRODUCTS, Rows, Rule, rounding_error
+from tfidf_spark.kernels.search.scoring import BY_CODE, DISTANCES, PRODUCTS, TICKS, Rows, Rule, rounding_error
 from tfidf_spark.kernels.search.tiles import HEAD_SHARE
 from tfidf_spark.kernels.search.twins import find_crowds, standing_in
 
@@ -22,6 +22,7 @@ LEAST_PREFIX_FLOOR = 0.45
 """Below this similarity the prefix filter is worth a trial only if few pairs share a term,"""
 MOST_POSTINGS = 8
 """which is where all of a query's postings would cost no more than so many sweeps."""
+SCORED_PER_PLACE = 4
 INDEXING_COST = 10
 """Indexing one entry for the prefix filter takes as long as walking this many postings."""
 
@@ -35,7 +36,8 @@ class Segment:
         self._is_mutual = queries.offsets is index.offsets and BY_CODE[measure].ignores_length and not is_timed
         self.queries, index, self.width = without_gaps(queries, index)
         longest = int(np.diff(queries.offsets).max() + np.diff(index.offsets).max())
-        self.rule = Rule(measure, rounding_error(longest), is_timed or bool(queries.labels[0] != NO_LABEL))
+        is_grouped, is_labelled = bool(queries.groups.any() or index.groups.any()), bool(queries.labels[0] != NO_LABEL)
+        self.rule = Rule(measure, rounding_error(longest), is_grouped, is_timed or is_labelled)
         self._df, self._by_id, self._dense = row_counts(index, self.width), by_id, np.zeros(self.width)
         self._crowds, self._rare_postings = find_crowds(index, by_id, self._df, max_duplicates)
         self.index, members = standing_in(index, self._crowds)
@@ -94,6 +96,9 @@ class Segment:
         suited = chosen[suits]
         if not len(suited) or sweep_cost * len(suited) < INDEXING_COST * len(self.index.terms):
             return chosen
+        if self.rule.measure not in DISTANCES:  # To fill a list, a sweep scores a few times k rows as well.
+            filling = SCORED_PER_PLACE * best.signed_scores.shape[1] * np.mean(floors[suited] <= 1 / TICKS)
+            sweep_cost += float(filling * (prefix.SCORING_COST + len(self.index.terms) / len(self.index.sizes)))
         postings = prefix.index_prefixes(self.rule.measure, floors[suited].min(), self.index, self._members, self.width)
         # The trial has lists of its own, so that a failure leaves all queries alike.
         tried = suited[:: max(1, len(suited) // TRIAL_QUERIES)]

@@ -16,16 +16,25 @@ import numpy as np
 from tfidf_spark.kernels.arrays import Array
 from tfidf_spark.kernels.jit import kernel, signed, step
 from tfidf_spark.kernels.search.admission import Scorer
-from tfidf_spark.kernels.search.harvest import harvest, harvest_for_rows, probe_for, row_cut, span_cut
+from tfidf_spark.kernels.search.harvest import (
+    probe_for,
+    queue_for_query,
+    queue_for_rows,
+    row_cut,
+    score_queue,
+    span_cut,
+)
 from tfidf_spark.kernels.search.scoring import PRODUCTS, Rows, fetch_row, mass
 from tfidf_spark.kernels.search.simd import STRIP, add_capped, prefetch, sum_strip
 from tfidf_spark.kernels.search.tiles import FULL, LUMP, MOST_COLUMNS, Head, Tail, Tile, aligned_zeros, unit_factor
 
 BATCH = 256
 """The most queries that pass over a strip while it is in the nearest caches."""
-COLUMNS_PER_QUERY = 4
+COLUMNS_PER_QUERY = 2
 """A small head stays in the cache anyway, and then a small batch keeps the sums there too."""
 LINE = 64
+QUEUE = 64
+"""So many candidates are scored together."""
 LOOSENESS = 0.2
 """A query uses the lump once that adds no more than this share of its cut to an average sum."""
 
@@ -42,7 +51,7 @@ class Work(NamedTuple):
     slots: Array  # For each query: where its head entries start, where its tail entries do, and whether it rounds up.
     columns: Array  # One query's head columns,
     weights: Array  # and its weights in them.
-    found: Array  # The positions to score.
+    found: Array  # The queue of candidates.
 
 
 def work_for(queries: Rows, most_rows: int) -> Work:
@@ -55,7 +64,7 @@ def work_for(queries: Rows, most_rows: int) -> Work:
         slots=np.zeros((BATCH + 1, 3), np.int64),
         columns=np.empty(MOST_COLUMNS + 1, np.int64),
         weights=np.empty(MOST_COLUMNS + 1),
-        found=np.empty(most_rows + 1, np.int64),
+        found=np.empty((QUEUE + 2 * most_rows + 1, 4), np.int64),
     )
 
 
@@ -87,7 +96,7 @@ def _set_row_cuts(scorer: Scorer, members: Array, units: float, cuts: Array) -> 
 @kernel
 def _sweep(scorer: Scorer, chosen: Array, tile: Tile, mean_lump: float, work: Work, row_cuts: Array) -> None:
     rule, queries = scorer.rule, scorer.queries
-    is_product = rule.measure in PRODUCTS
+    is_product, queued = rule.measure in PRODUCTS, 0
     for first in range(0, len(chosen), len(work.sums)):
         batch = chosen[first : first + len(work.sums)]
         for slot, query in enumerate(batch):
@@ -103,9 +112,15 @@ def _sweep(scorer: Scorer, chosen: Array, tile: Tile, mean_lump: float, work: Wo
             probe = probe_for(rule, queries, query, 0 if work.slots[slot, _ROUNDS_UP] else columns, tile)
             _fetch_tail(tile.tail, work, min(slot + 1, len(batch) - 1))
             _add_tail(is_product, tile.tail, work, slot)
-            harvest(scorer, probe, tile, work.sums[slot], work.found)
+            sums, high, is_last = work.sums[slot], FULL + 1, first + slot + 1 == len(chosen)
             if len(row_cuts):
-                harvest_for_rows(scorer, probe, tile, work.sums[slot], row_cuts, work.found)
+                label = signed(scorer.indexed.labels[query])
+                queued = queue_for_rows(probe, label, tile, sums, row_cuts, work.found, queued)
+            while high:
+                queued, high = queue_for_query(probe, scorer.best, tile, sums, high, work.found, queued)
+                if queued and (high or is_last or queued >= QUEUE):
+                    score_queue(scorer, tile.units, work.found[:queued], row_cuts)
+                    queued = 0
 
 
 @step
