@@ -9,6 +9,7 @@ from tfidf_spark.kernels.search import prefix
 from tfidf_spark.kernels.search.admission import Scorer, search_all_pairs, search_rare_terms
 from tfidf_spark.kernels.search.best import Best, start_best, take_admitted
 from tfidf_spark.kernels.search.filters import NEVER, NO_LABEL
+from tfidf_spark.kernels.search.postings import MARGIN, index_prefixes
 from tfidf_spark.kernels.search.rows import Hits, row_counts, taken, without_gaps
 from tfidf_spark.kernels.search.schedule import SHARED_ROWS, TILE_ROWS, Sweeper
 from tfidf_spark.kernels.search.scoring import BY_CODE, DISTANCES, PRODUCTS, TICKS, Rows, Rule, rounding_error
@@ -20,10 +21,11 @@ FEW_ROWS = 24
 TRIAL_QUERIES, SAMPLED_TERMS = 256, 50_000
 LEAST_PREFIX_FLOOR = 0.45
 """Below this similarity the prefix filter is worth a trial only if few pairs share a term,"""
-MOST_POSTINGS = 8
+MOST_POSTINGS = 4
 """which is where all of a query's postings would cost no more than so many sweeps."""
-SCORED_PER_PLACE = 4
-INDEXING_COST = 10
+SCORED_PER_PLACE = 10
+"""To fill a list, a sweep scores about so many rows for each of its places."""
+INDEXING_COST = 15
 """Indexing one entry for the prefix filter takes as long as walking this many postings."""
 
 
@@ -96,10 +98,10 @@ class Segment:
         suited = chosen[suits]
         if not len(suited) or sweep_cost * len(suited) < INDEXING_COST * len(self.index.terms):
             return chosen
-        if self.rule.measure not in DISTANCES:  # To fill a list, a sweep scores a few times k rows as well.
+        if self.rule.measure not in DISTANCES:
             filling = SCORED_PER_PLACE * best.signed_scores.shape[1] * np.mean(floors[suited] <= 1 / TICKS)
-            sweep_cost += float(filling * (prefix.SCORING_COST + len(self.index.terms) / len(self.index.sizes)))
-        postings = prefix.index_prefixes(self.rule.measure, floors[suited].min(), self.index, self._members, self.width)
+            sweep_cost += float(filling * (prefix.SCORING_COST + 2 * len(self.index.terms) / len(self.index.sizes)))
+        postings = index_prefixes(self.rule.measure, floors[suited].min(), self.index, self._members, self.width)
         # The trial has lists of its own, so that a failure leaves all queries alike.
         tried = suited[:: max(1, len(suited) // TRIAL_QUERIES)]
         lists = start_best(best.thresholds[tried], best.signed_scores.shape[1])
@@ -116,7 +118,7 @@ class Segment:
             return np.asarray((floors >= LEAST_PREFIX_FLOOR) | is_sparse)
         # The filter finds only rows that share a term, so no others may lie within reach.
         limits = (-floors) ** (2 if self.rule.measure in PRODUCTS else 1)
-        return np.asarray((queries.sizes + self.index.sizes.min()) * (1 - prefix.MARGIN) > limits)
+        return np.asarray((queries.sizes + self.index.sizes.min()) * (1 - MARGIN) > limits)
 
     def _costs(self, is_mutual: bool) -> tuple[float, float]:
         """For an average query: the time of a sweep, where one posting of the filter takes 1; and all its postings."""
@@ -125,6 +127,6 @@ class Segment:
         shares = self._df[sample] / len(self.index.sizes)
         terms_per_pair = terms * np.minimum(shares, HEAD_SHARE).mean()
         rows = min(len(self._members), self._group_rows[self.queries.groups].mean() + SHARED_ROWS) / (1 + is_mutual)
-        # Measured: a row's sum costs 0.04, a shared term 0.25, and each of a query's terms 3 for each tile.
-        sweep_cost = rows * (0.04 + 0.25 * terms_per_pair + 3 * terms / TILE_ROWS)
+        # Measured: a row's sum costs 0.1, a shared term 0.3, and each of a query's terms 5 for each tile.
+        sweep_cost = rows * (0.1 + 0.3 * terms_per_pair + 5 * terms / TILE_ROWS)
         return float(sweep_cost), float(terms * shares.mean() * len(self._members))

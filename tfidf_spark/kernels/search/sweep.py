@@ -32,6 +32,8 @@ BATCH = 256
 """The most queries that pass over a strip while it is in the nearest caches."""
 COLUMNS_PER_QUERY = 2
 """A small head stays in the cache anyway, and then a small batch keeps the sums there too."""
+CACHED_LEVELS = 1 << 19
+"""A head of no more levels is in the cache without being fetched."""
 LINE = 64
 QUEUE = 64
 """So many candidates are scored together."""
@@ -175,7 +177,7 @@ def _list_entries(
 def _sum_heads(is_product: bool, slots: int, levels: Array, work: Work) -> None:
     """Start the sums of a batch of queries. Each query also fetches its share of the next strip."""
     length = levels.shape[1]
-    share = -(-length // (LINE * slots)) * LINE
+    share = -(-length // (LINE * slots)) * LINE if levels.size > CACHED_LEVELS else 0
     for number in range(len(levels)):
         strip = levels[number]
         for slot in range(slots):
