@@ -54,9 +54,9 @@ def ours(corpus: object, output: Path, *options: object, command: str = "run") -
     return module("tfidf_spark", command, corpus, output, "--overwrite", *options)
 
 
-def warm_up(folder: Path, *options: object) -> None:
+def warm_up(folder: Path, *options: object, command: str = "run") -> None:
     """Compile the kernels, as the first run after an install does."""
-    ours(Path(__file__).parent.parent / "examples/corpus", folder / "warm-up", *options)
+    ours(Path(__file__).parent.parent / "examples/corpus", folder / "warm-up", *options, command=command)
 
 
 def manifest_of(output: Path) -> Any:

@@ -68,10 +68,11 @@ def run(spark, tmp_path):
 
     numbers = count()
 
-    def run_job(source, output=None, words=False, **options):
+    def run_job(source, output=None, words=False, dedupe=False, **options):
         if isinstance(source, list):
             source = write_parquet(tmp_path / f"input{next(numbers)}.parquet", source)
         output = output or tmp_path / f"output{next(numbers)}"
-        return output, execute("words" if words else "documents", str(source), str(output), options, spark).manifest
+        kind = "words" if words else "dedupe" if dedupe else "documents"
+        return output, execute(kind, str(source), str(output), options, spark).manifest
 
     return run_job

@@ -6,10 +6,20 @@ from typing import TYPE_CHECKING, Any
 from tfidf_spark.errors import InputError
 
 if TYPE_CHECKING:
-    from tfidf_spark.api import Result, Tfidf, TfidfModel, duplicate_clusters, run, similar_pairs
+    from tfidf_spark.api import Deduplicated, Result, Tfidf, TfidfModel, dedupe, duplicate_clusters, run, similar_pairs
 
 __version__ = "0.2.0.dev0"
-__all__ = ["InputError", "Result", "Tfidf", "TfidfModel", "duplicate_clusters", "run", "similar_pairs"]
+__all__ = [
+    "Deduplicated",
+    "InputError",
+    "Result",
+    "Tfidf",
+    "TfidfModel",
+    "dedupe",
+    "duplicate_clusters",
+    "run",
+    "similar_pairs",
+]
 
 
 def __getattr__(name: str) -> Any:

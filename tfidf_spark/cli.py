@@ -15,7 +15,7 @@ from tfidf_spark import __version__
 from tfidf_spark import options as check
 from tfidf_spark.errors import InputError, printable
 from tfidf_spark.job.signals import Stopped, stopped_by_signals
-from tfidf_spark.settings import COMMAND_OPTIONS, OPTIONS, checked, flag, require_known, with_recipe
+from tfidf_spark.settings import COMMAND_OPTIONS, OPTIONS, checked, flag, for_dedupe, require_known
 from tfidf_spark.storage import read_utf8, without_secrets
 
 
@@ -24,22 +24,24 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message}. See `{self.prog} --help`.")
 
 
-def _add_options(parser: argparse.ArgumentParser, names: list[str]) -> None:
+def _add_options(parser: argparse.ArgumentParser, names: list[str], defaults: dict[str, Any]) -> None:
     groups: dict[str, Any] = {}
     for name in names:
-        about, default = OPTIONS[name].metadata, OPTIONS[name].default
+        about, default = OPTIONS[name].metadata, defaults.get(name, OPTIONS[name].default)
         if about["group"] not in groups:
             groups[about["group"]] = parser.add_argument_group(about["group"])
         extra: dict[str, Any] = {"metavar": about["metavar"]}
         if about["check"] is check.switch:
             extra = {"action": argparse.BooleanOptionalAction}
         elif about["check"] in (check.texts, check.pairs):
-            extra["action"], default = "append", " ".join(default)  # type: ignore[arg-type]
+            extra["action"], default = "append", " ".join(default)
         elif about["check"] is check.weights:
             extra["nargs"] = "+"
         elif isinstance(about["metavar"], tuple):
             extra["nargs"] = len(about["metavar"])
-        text = about["help"] + (f" (default: {default})" if default else "")
+        if name in defaults and isinstance(default, tuple):
+            default = " ".join(map(str, default))
+        text = f"{about['help'].partition(' (default')[0]} (default: {default})" if default else about["help"]
         groups[about["group"]].add_argument(
             flag(name), default=argparse.SUPPRESS, help=text.replace("%", "%%"), **extra
         )
@@ -56,12 +58,13 @@ def build_parser() -> argparse.ArgumentParser:
     for name, about in (
         ("run", "write vectors and similar documents"),
         ("words", "write word vectors and similar words"),
+        ("dedupe", "write the corpus without its near-duplicates"),
     ):
         command = add(name, about, "INPUT OUTPUT [options]")
         command.add_argument("input", metavar="INPUT", help="a file, folder, glob, URI or table:db.name")
         command.add_argument("output", metavar="OUTPUT", help="the folder to write")
         command.add_argument("--config", metavar="FILE", help="a TOML file of options; flags win")
-        _add_options(command, COMMAND_OPTIONS[name])
+        _add_options(command, COMMAND_OPTIONS[name], for_dedupe({}) if name == "dedupe" else {})
     show = add("show", "print a run's summary, or a document's top terms and neighbours", "OUTPUT [ID] [options]")
     search = add("search", "rank the documents for a query", "OUTPUT QUERY [options]")
     evaluate = add("evaluate", "judge a run's pairs by true ones, and find the best threshold", "OUTPUT GOLD [options]")
@@ -102,7 +105,7 @@ def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def _run(arguments: argparse.Namespace) -> None:
-    given = with_recipe(given_options(arguments), OPTIONS)
+    given = given_options(arguments)
     # These are imported here, so that the other commands and `--help` do not wait for Spark.
     gc.disable()  # Modules make many objects and no garbage.
     from tfidf_spark.job.earlier import settings_before_spark
@@ -113,7 +116,7 @@ def _run(arguments: argparse.Namespace) -> None:
 
     gc.freeze()
     gc.enable()
-    kind = "documents" if arguments.command == "run" else "words"
+    kind = "documents" if arguments.command == "run" else arguments.command
     settings = settings_before_spark(kind, given)
     with Progress() as progress, ExitStack() as stack:
         with progress.stage("start", "starting Spark"):

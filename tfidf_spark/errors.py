@@ -23,10 +23,10 @@ class InputError(ValueError):
 
 
 class InputChangedError(RuntimeError):
-    """Blocks that were lost with an executor came out otherwise when they were computed again."""
+    """The input gave other rows when it was read again, as it is after an executor is lost."""
 
     def __init__(self) -> None:
-        super().__init__("The input gave other rows when a lost part was read again. Run the job again.")
+        super().__init__("The input gave other rows when it was read again. Run the job again.")
 
 
 def printable(text: str) -> str:

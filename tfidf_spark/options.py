@@ -5,6 +5,7 @@ import math
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 Check = Callable[[Any], Any]
@@ -73,6 +74,13 @@ def real_number(least: float, most: float = math.inf) -> Check:
     return check
 
 
+def share(value: Any) -> float:
+    with suppress(ValueError):
+        if number := real_number(0, 1)(value):
+            return float(number)
+    raise ValueError("must be a number above 0 and at most 1, such as 0.95")
+
+
 def weights(value: Any) -> tuple[float, ...]:
     return tuple(map(real_number(1e-6, 1e6), value if isinstance(value, list | tuple) else [value]))
 
@@ -80,8 +88,8 @@ def weights(value: Any) -> tuple[float, ...]:
 def count_or_share(value: Any) -> int | str:
     if re.fullmatch("[0-9]+", str(value)):
         return int(value)
-    if (share := re.fullmatch(r"([0-9]*\.?[0-9]+) ?%", str(value))) and float(share[1]) <= 100:
-        return f"{share[1]}%"
+    if (percent := re.fullmatch(r"([0-9]*\.?[0-9]+) ?%", str(value))) and float(percent[1]) <= 100:
+        return f"{percent[1]}%"
     raise ValueError("must be a count of documents such as 5, or a share such as 5% (a decimal is ambiguous)")
 
 

@@ -3,22 +3,28 @@
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 from pyspark.sql import DataFrame
 
 from tfidf_spark.dataflow.blocks import Blocks, Materialized, to_blocks
 from tfidf_spark.kernels.text.analyzer import Analyzer
 from tfidf_spark.messages import each_corpus
+from tfidf_spark.search.buckets import with_shared_terms
 from tfidf_spark.settings import Settings
 from tfidf_spark.stages.clusters import clusters_of, links, links_from_pairs
 from tfidf_spark.stages.counts import Counts, count_terms
+from tfidf_spark.stages.duplicates import find_duplicates, that_may_pair
+from tfidf_spark.stages.fingerprints import can_do_without_vocabulary, vectors_that_may_pair
 from tfidf_spark.stages.frequencies import document_frequencies
 from tfidf_spark.stages.given_pairs import scored_pairs
 from tfidf_spark.stages.groups import searchable
 from tfidf_spark.stages.ids import require_distinct_ids
 from tfidf_spark.stages.increments import Change, find_change, updated_links, updated_pairs
 from tfidf_spark.stages.keywords import top_terms
-from tfidf_spark.stages.pairs import finished_pairs, top_k_pairs
+from tfidf_spark.stages.pairs import finished_pairs, nearest_pairs, with_named_terms
+from tfidf_spark.stages.preference import with_preference
+from tfidf_spark.stages.recall import announce_cost, pairs_at_recall
 from tfidf_spark.stages.vectors import weigh_counts
 from tfidf_spark.stages.vocabulary import Vocabulary, fit_vocabulary, no_documents, with_new_terms
 from tfidf_spark.stages.words import word_vectors
@@ -42,7 +48,7 @@ class Computed:
     """A run's tables, and what its summary is made from."""
 
     tables: dict[str, Materialized]
-    vocabulary: Vocabulary
+    vocabulary: Vocabulary | None  # `dedupe` has none.
     counts: Counts  # These are of the rows that `vectors` has from INPUT.
     facts: dict[str, float]
 
@@ -59,8 +65,8 @@ def documents_pipeline(
         vectors = [weigh_counts(counts[0], vocabulary, settings, settings.has_bm25_queries).materialize()]
         vectors += [weigh_counts(other, vocabulary, settings).materialize() for other in counts[1:]]
         change = find_change(base.tables["vectors"], vectors[0], base.removed, settings) if settings.extend else None
-    tables = _tables([change.vectors] if change else vectors, vocabulary, base, change, settings, stage)
-    return Computed(tables, vocabulary, counts[0], facts | (change.counts if change else {}))
+    tables, found = _tables([change.vectors] if change else vectors, vocabulary, base, change, settings, stage)
+    return Computed(tables, vocabulary, counts[0], facts | found)
 
 
 def words_pipeline(
@@ -75,8 +81,26 @@ def words_pipeline(
         word_counts, contexts, weighed = word_vectors(corpora[0], counts, words, analyzer, settings)
     with stage("vectors", "weighing the contexts"):
         vectors = weighed.materialize()
-    tables = _tables([vectors], contexts, base, None, settings, stage)
-    return Computed(tables, contexts, word_counts, {"source_documents": counts.documents})
+    tables, found = _tables([vectors], contexts, base, None, settings, stage)
+    return Computed(tables, contexts, word_counts, {"source_documents": counts.documents} | found)
+
+
+def dedupe_pipeline(
+    corpora: list[DataFrame], _: Base, analyzer: Analyzer, settings: Settings, stage: Stage
+) -> Computed:
+    """corpus → counts → df by term → the vectors that may pair → the duplicates among them."""
+    with stage("counts", "counting terms"):
+        analyzer = replace(analyzer, keeps_short_texts=True, gives_fingerprints=can_do_without_vocabulary(settings))
+        counts = counts_of(with_preference(corpora[0], settings), analyzer, settings)
+    with stage("vocabulary", "aggregating df by term, and joining it back to the counts"):
+        if analyzer.gives_fingerprints or not counts.tokens:
+            vectors = vectors_that_may_pair(counts, settings)
+        else:
+            vocabulary = vocabulary_of([counts], None, settings)[0]
+            vectors = that_may_pair(weigh_counts(counts, vocabulary, settings), vocabulary.shared_terms, settings)
+    with stage("duplicates", "finding the duplicates"):
+        duplicates = find_duplicates(vectors, settings).materialize()
+    return Computed({"duplicates": duplicates}, None, counts, {})
 
 
 def counts_of(documents: DataFrame, analyzer: Analyzer, settings: Settings, may_be_empty: bool = False) -> Counts:
@@ -100,15 +124,6 @@ def vocabulary_of(
     return grown, {"new_terms": grown.terms - model.terms, "unknown_share": unknown / max(1, tokens)}
 
 
-def pairs_of(
-    vectors: list[Materialized], listed: DataFrame | None, vocabulary: Vocabulary | None, settings: Settings
-) -> Blocks:
-    """Each document's nearest, or else the pairs that are listed."""
-    if listed is None:
-        return top_k_pairs(vectors, vocabulary, settings)
-    return scored_pairs(listed, vectors, vocabulary, settings)
-
-
 def _tables(
     vectors: list[Materialized],
     vocabulary: Vocabulary,
@@ -116,36 +131,64 @@ def _tables(
     change: Change | None,
     settings: Settings,
     stage: Stage,
-) -> dict[str, Materialized]:
-    """The vocabulary, the vectors, and the tables that follow from them."""
+) -> tuple[dict[str, Materialized], dict[str, float]]:
+    """The vocabulary, the vectors and the tables that follow from them, with facts about those."""
     tables = model_tables(vocabulary) | dict(zip(("vectors", "against_vectors"), vectors, strict=False))
-    searched, pairs = vectors, None
+    facts: dict[str, float] = dict(change.counts) if change else {}
+    # The vocabulary tells which terms are in just one document only if it was fitted on all of these.
+    shared_terms = None if base.model or settings.has_bm25_queries else vocabulary.shared_terms
+    searched, pairs = cache(lambda: for_search(vectors, settings, shared_terms)), None
     if settings.top_k:
         with stage("pairs", "finding each document's nearest"):
-            searched = searchable(vectors, settings)
             if change:
-                finished = updated_pairs(base.tables["pairs"], change, searched[0], vocabulary, settings)
+                finished = updated_pairs(base.tables["pairs"], change, searched()[0], vocabulary, settings)
             else:
-                pairs = pairs_of(searched, base.listed, vocabulary, settings).materialize()
-                finished = finished_pairs(pairs, vectors, settings)
+                found, facts = pairs_of(searched(), base.listed, vocabulary, settings)
+                finished = finished_pairs(pairs := found.materialize(), vectors, settings)
             tables["pairs"] = finished.materialize()
     if settings.clusters:
         with stage("clusters", "connecting duplicates"):
-            [everyone] = searched if settings.top_k else searchable(vectors, settings)
-            if change:
-                found = updated_links(base.tables["clusters"], change, everyone, settings)
-            elif pairs and settings.pairs:
-                found = pairs.to_rows("id", "neighbor_id")
-            else:
-                found = links_from_pairs(pairs, everyone, settings) if pairs else links(everyone, everyone, settings)
-            clusters = clusters_of(vectors[0].to_rows("id"), found, settings.task_memory)
+            edges = _links(searched()[0], pairs, base, change, settings)
+            clusters = clusters_of(vectors[0].to_rows("id"), edges, settings.task_memory)
             tables["clusters"] = to_blocks(clusters).materialize()
     if settings.keywords:
         with stage("keywords", "choosing keywords"):
-            tables["keywords"] = top_terms(
-                vectors[0], vocabulary, settings.keywords, settings.task_memory
-            ).materialize()
-    return tables
+            keywords = top_terms(vectors[0], vocabulary, settings.keywords, settings.task_memory)
+            tables["keywords"] = keywords.materialize()
+    return tables, facts
+
+
+def for_search(vectors: list[Materialized], settings: Settings, shared_terms: int | None = None) -> list[Materialized]:
+    """The vectors as the search reads them, with what is known about them."""
+    both = zip(searchable(vectors, settings), vectors, strict=True)
+    return [with_shared_terms(replace(each, tallies=whole.tallies), shared_terms) for each, whole in both]
+
+
+def pairs_of(
+    vectors: list[Materialized], listed: DataFrame | None, vocabulary: Vocabulary | None, settings: Settings
+) -> tuple[Blocks, dict[str, float]]:
+    """Each document's nearest, or else the pairs that are listed; and their recall, if one was stated."""
+    if listed is not None:
+        return scored_pairs(listed, vectors, vocabulary, settings), {}
+    if settings.recall < 1:
+        pairs, recall = pairs_at_recall(vectors, settings)
+        return with_named_terms(pairs, vocabulary, settings.task_memory), {"recall": recall}
+    announce_cost(vectors[0], vectors[-1], settings)
+    pairs = nearest_pairs(vectors[0], vectors[-1], settings, is_one_corpus=len(vectors) == 1)
+    return with_named_terms(pairs, vocabulary, settings.task_memory), {}
+
+
+def _links(
+    everyone: Materialized, pairs: Materialized | None, base: Base, change: Change | None, settings: Settings
+) -> DataFrame:
+    """Links that connect what the pairs at the threshold do. What is known already is not searched for again."""
+    if change:
+        return updated_links(base.tables["clusters"], change, everyone, settings)
+    if pairs and settings.pairs:
+        return pairs.to_rows("id", "neighbor_id")
+    if pairs and settings.recall == 1:
+        return links_from_pairs(pairs, everyone, settings)
+    return links(everyone, everyone, settings)
 
 
 def model_tables(vocabulary: Vocabulary) -> dict[str, Materialized]:

@@ -89,3 +89,9 @@ def test_the_form_of_a_number_sorts_as_the_number_does(numbers):
 @given(st.lists(st.tuples(st.text("a! ", max_size=2), st.lists(st.integers(-12, 12), max_size=2)), min_size=2))
 def test_the_form_of_a_struct_sorts_part_by_part(values):
     assert sorted(values, key=_nested_form) == sorted(values)
+
+
+def test_numbers_in_a_csv_file_come_before_each_other_as_numbers(run, tmp_path):
+    (source := tmp_path / "in.csv").write_text("id,text,price\na,oak,10\nb,oak,9.5\nc,oak,\nd,oak,unknown\n")
+    output, _ = run(source, before="price", weighting="counts")
+    assert rows(output / "pairs", "id", "neighbor_id") == [("a", "b"), ("a", "d"), ("b", "d")]

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from tests.support import write_parquet
-from tfidf_spark.reading.all_columns import all_columns
 from tfidf_spark.reading.sources import find_source
 from tfidf_spark.reading.text_formats import parse_source
+from tfidf_spark.reading.whole_rows import all_columns
 from tfidf_spark.settings import Settings
 
 

@@ -3,6 +3,6 @@
 from tfidf_spark.api.estimator import Tfidf
 from tfidf_spark.api.model import TfidfModel
 from tfidf_spark.api.neighbors import duplicate_clusters, similar_pairs
-from tfidf_spark.api.runs import Result, run
+from tfidf_spark.api.runs import Deduplicated, Result, dedupe, run
 
-__all__ = ["Result", "Tfidf", "TfidfModel", "duplicate_clusters", "run", "similar_pairs"]
+__all__ = ["Deduplicated", "Result", "Tfidf", "TfidfModel", "dedupe", "duplicate_clusters", "run", "similar_pairs"]

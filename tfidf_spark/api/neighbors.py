@@ -9,7 +9,7 @@ from tfidf_spark.api.model import TfidfModel
 from tfidf_spark.dataflow.blocks import Materialized
 from tfidf_spark.errors import InputError
 from tfidf_spark.messages import each_corpus
-from tfidf_spark.pipeline import pairs_of
+from tfidf_spark.pipeline import for_search, pairs_of
 from tfidf_spark.settings import A_FRAME, Settings
 from tfidf_spark.stages.clusters import clusters_of, links
 from tfidf_spark.stages.given_pairs import listed_pairs
@@ -40,7 +40,7 @@ def similar_pairs(
     """
     options = options if model else {"explain": 0} | options  # A recipe must not ask for what needs a model.
     options |= {name: A_FRAME for name, frame in (("against", against), ("pairs", pairs)) if frame is not None}
-    settings = _settings(options, "against", "pairs", "top_k", "unique_pairs", "one_to_one", "explain")
+    settings = _settings(options, "against", "pairs", "top_k", "unique_pairs", "one_to_one", "explain", "recall")
     if settings.top_k == 0:
         raise InputError("top_k=0 asks for no pairs. Pass at least 1.")
     if settings.explain and model is None:
@@ -49,7 +49,7 @@ def similar_pairs(
     require_one_model(*(each.schema for each in frames), model=(model._vocabulary, model.settings) if model else None)
     corpora = each_corpus(frames, settings, _blocks)
     listed = None if pairs is None else listed_pairs(spark_frame(pairs))
-    found = pairs_of(searchable(corpora, settings), listed, model._vocabulary if model else None, settings)
+    found, _ = pairs_of(for_search(corpora, settings), listed, model._vocabulary if model else None, settings)
     return finished_pairs(found, corpora, settings).to_rows()
 
 

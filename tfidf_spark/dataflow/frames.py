@@ -21,9 +21,12 @@ _IS_ROW = "tfidf-spark row"
 
 def map_tables(frame: DataFrame, work: Callable[[Batches], Iterable[pa.Table]], schema: T.StructType) -> DataFrame:
     """`mapInArrow` for a function that yields tables of any size. The batches that it gets are of bounded size."""
+    names = frame.columns
+    if any(mark in name for name in names for mark in ".`"):  # `mapInArrow` would take a dot for a nested field.
+        frame = frame.toDF(*map(str, range(len(names))))
 
     def in_batches(batches: Batches) -> Iterator[pa.RecordBatch]:
-        for table in work(map(_without_padding, batches)):
+        for table in work(_without_padding(batch).rename_columns(names) for batch in batches):
             yield from filter(len, table.rename_columns(schema.names).to_batches(_ROWS_TO_SPARK))
 
     return _padded(frame).mapInArrow(in_batches, schema)

@@ -8,7 +8,7 @@ import pyarrow as pa
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from tfidf_spark.dataflow.blocks import Block, Blocks, union_of_blocks
+from tfidf_spark.dataflow.blocks import BLOCK_BYTES, Block, Blocks, Materialized, union_of_blocks
 from tfidf_spark.dataflow.frames import array_of
 from tfidf_spark.kernels.arrays import Array, rebatch, split_by_bucket
 from tfidf_spark.kernels.hashing import buckets_of, spark_hashes
@@ -50,6 +50,15 @@ def map_buckets(blocks: Blocks, work: BucketWork, schema: T.StructType | None = 
             yield from work(bucket, its_blocks)
 
     return blocks.map(each_bucket, schema)
+
+
+def gathered(dealt: Blocks, buckets: int) -> Materialized:
+    """The rows of each bucket, together and in blocks of the usual size."""
+
+    def joined(bucket: int, blocks: Iterator[Block]) -> Iterator[Block]:
+        return (Block(table, bucket) for table in rebatch(tables_of(blocks), BLOCK_BYTES))
+
+    return map_buckets(shuffled([dealt], buckets), joined).materialize()
 
 
 def tables_of(blocks: Iterable[Block]) -> Iterator[pa.Table]:

@@ -12,7 +12,7 @@ from tfidf_spark.output.stored import StoredRun
 from tfidf_spark.output.tables import open_run, read_table, read_vocabulary
 from tfidf_spark.pipeline import Base
 from tfidf_spark.reading.corpus import read_ids
-from tfidf_spark.settings import PAIRS, SPARK, TERMS, WEIGHTS, Settings, options_in
+from tfidf_spark.settings import OPTIONS, PAIRS, SPARK, TERMS, WEIGHTS, Settings, for_dedupe, options_in, with_recipe
 from tfidf_spark.storage import locate
 
 _OF_MODEL = options_in(TERMS, WEIGHTS)
@@ -25,6 +25,7 @@ def settings_of(kind: str, given: Mapping[str, Any], spark: SparkSession | None)
     """A run's settings, with those that it inherits, and the run that it inherits them from."""
     if kind != "words" and str(given.get("weighting")).lower() == "ppmi":
         raise InputError("--weighting ppmi is for `tfidf-spark words`. Choose another.")
+    given = for_dedupe(given) if kind == "dedupe" else with_recipe(given, OPTIONS)
     if not (location := _earlier_location(given)):
         return Settings(**given), None
     previous = open_run(spark, location)

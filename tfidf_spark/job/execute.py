@@ -23,16 +23,20 @@ from tfidf_spark.messages import each_corpus
 from tfidf_spark.output.manifest import REPORT, Manifest, library_versions, settings_to_store
 from tfidf_spark.output.publishing import Staging
 from tfidf_spark.output.report import render_report
+from tfidf_spark.output.saved_work import SavedWork
 from tfidf_spark.output.tables import require_shared
 from tfidf_spark.output.writing import model_facts, publish, write_tables
-from tfidf_spark.pipeline import Computed, documents_pipeline, words_pipeline
+from tfidf_spark.pipeline import Computed, dedupe_pipeline, documents_pipeline, words_pipeline
 from tfidf_spark.reading.corpus import Corpus, corpus_of, read_corpus
 from tfidf_spark.reading.pair_lists import find_pairs, read_pairs
 from tfidf_spark.reading.sources import Source, find_source
-from tfidf_spark.settings import A_FRAME, OPTIONS, Settings, with_recipe
+from tfidf_spark.reading.whole_rows import read_whole_rows
+from tfidf_spark.search.saving import saving_to
+from tfidf_spark.settings import A_FRAME, Settings
+from tfidf_spark.stages.duplicates import kept_rows
 from tfidf_spark.storage import locate, without_secrets
 
-_PIPELINES = {"documents": documents_pipeline, "words": words_pipeline}
+_PIPELINES = {"documents": documents_pipeline, "words": words_pipeline, "dedupe": dedupe_pipeline}
 
 
 class Finished(NamedTuple):
@@ -50,14 +54,14 @@ def execute(
     spark: SparkSession,
     timeline: Timeline | None = None,
 ) -> Finished:
-    """Run the pipeline for `documents` or `words`, and publish its tables if there is an output."""
+    """Run the pipeline for `documents`, `words` or `dedupe`, and publish its tables if there is an output."""
     timeline = timeline or Timeline()
     timeline.spark, stage = spark, timeline.stage
     location = A_FRAME if isinstance(source, DataFrame) else without_secrets(source)
     frames = {name: given[name] for name in ("against", "pairs") if isinstance(given.get(name), DataFrame)}
     given = {**given, **dict.fromkeys(frames, A_FRAME)}
     with ExitStack() as stack, input_errors_unwrapped():
-        settings, previous = settings_of(kind, with_recipe(given, OPTIONS), spark)
+        settings, previous = settings_of(kind, given, spark)
         analyzer = analyzer_for(settings, previous.manifest.model.stop_words if previous else None)
         inputs = [source, frames.get("against", settings.against)][: 1 + bool(settings.against)]
         sources = each_corpus(inputs, settings, partial(_found, spark))
@@ -67,15 +71,20 @@ def execute(
             used = [path for each in (*sources, listed) if isinstance(each, Source) for path in each.roots]
             used += [previous.path] if previous else []
             staging = stack.enter_context(_staging(spark, output, used, [kind, location], settings))
+            stack.enter_context(saving_to(SavedWork(spark, staging)))
             # By then the workers have started, so the check costs no time, and the long stages are still to come.
             timeline.before["vocabulary"] = partial(require_shared, spark, staging.storage.uri(staging.output))
 
         with previous.unchanged() if previous else nullcontext():
             with stage("read", "reading documents"):
-                corpora = each_corpus(sources, settings, partial(_read, spark))
+                corpora = each_corpus(sources, settings, partial(read_whole_rows if kind == "dedupe" else _read, spark))
                 base = base_of(spark, previous, settings)
                 base = replace(base, listed=read_pairs(spark, listed, settings.encoding)) if listed else base
             computed = _PIPELINES[kind]([each.documents for each in corpora], base, analyzer, settings, stage)
+            if kind == "dedupe":
+                with stage("documents", "reading the rows that stay"):
+                    duplicates, read = computed.tables["duplicates"], computed.counts.documents
+                    computed.tables["documents"] = kept_rows(corpora[0].rows, duplicates, read, settings.task_memory)
             if rejected := [corpus.rejected for corpus in corpora if corpus.rejected is not None]:
                 computed.tables["rejected"] = to_blocks(union_of(rejected)).materialize()
             if staging:

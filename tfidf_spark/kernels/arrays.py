@@ -96,9 +96,11 @@ def runs_within(costs: Array, budget: int) -> Iterator[slice]:
 
 def split_by_bucket(table: pa.Table, buckets: Array) -> Iterator[tuple[int, pa.Table]]:
     """Each bucket that has any of a table's rows, with those rows in their order."""
-    found, counts = np.unique(buckets, return_counts=True)
-    ordered = table.take(np.argsort(buckets, kind="stable")) if len(found) > 1 else table
-    for bucket, (start, end) in zip(found.tolist(), pairwise(offsets_of(counts)), strict=True):
+    counts = np.bincount(buckets)
+    found = np.flatnonzero(counts)
+    narrow = buckets.astype(np.min_scalar_type(len(counts)))  # NumPy sorts up to 16 bits in linear time.
+    ordered = table.take(np.argsort(narrow, kind="stable")) if len(found) > 1 else table
+    for bucket, (start, end) in zip(found.tolist(), pairwise(offsets_of(counts[found])), strict=True):
         yield bucket, ordered[start:end]
 
 

@@ -1,12 +1,15 @@
-"""Hashes that are the same in every process, to deal rows out to buckets."""
+"""Hashes that are the same in every process: to deal rows out to buckets, and to stand for terms."""
 
 import numpy as np
 import pyarrow as pa
 
 from tfidf_spark.kernels.arrays import Array, as_array, unpack
-from tfidf_spark.kernels.jit import kernel
+from tfidf_spark.kernels.jit import kernel, signed
+from tfidf_spark.kernels.search.rows import read_only
+from tfidf_spark.kernels.search.simd import prefetch
 
 _FNV_START, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
+_AHEAD = 16  # So many slots of a hash table are on their way from memory at once.
 
 
 def as_bytes(values: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -24,19 +27,55 @@ def hashes_of(values: pa.Array | pa.ChunkedArray) -> Array:
 
 
 def buckets_of(values: pa.Array | pa.ChunkedArray, buckets: int) -> Array:
-    """A bucket for each value. FNV's low bits depend on few of a value's bits, so its middle ones choose."""
+    """A bucket for each value."""
     if buckets == 1:
         return np.zeros(len(values), np.int32)
-    return np.asarray((hashes_of(values) * _FNV_PRIME >> np.uint64(24)) % np.uint64(buckets)).astype(np.int32)
+    is_integer = pa.types.is_integer(values.type)
+    return buckets_of_integers(as_array(values).fill_null(0).to_numpy() if is_integer else hashes_of(values), buckets)
+
+
+def buckets_of_integers(numbers: Array, buckets: int) -> Array:
+    return np.asarray((mixed(numbers.astype(np.uint64)) >> 32) * np.uint64(buckets) >> 32).astype(np.int32)
+
+
+def mixed(numbers: Array) -> Array:
+    """SplitMix64's last step: a one-to-one map of 64-bit numbers under which each bit depends on all the others."""
+    numbers = (numbers ^ numbers >> 30) * np.uint64(0xBF58476D1CE4E5B9)
+    numbers = (numbers ^ numbers >> 27) * np.uint64(0x94D049BB133111EB)
+    return np.asarray(numbers ^ numbers >> 31)
+
+
+def factorize_hashes(hashes: Array) -> tuple[Array, Array]:
+    """As `factorize`, for numbers that are hashes already. Where most are distinct, this is several times as fast."""
+    slots = np.zeros(1 << (2 * len(hashes)).bit_length(), np.int32)
+    numbers, distinct = np.empty(len(hashes), np.int32), np.empty(len(hashes), np.uint64)
+    return numbers, distinct[: _number_distinct(read_only(hashes), slots, numbers, distinct)]
+
+
+@kernel
+def _number_distinct(hashes: Array, slots: Array, numbers: Array, distinct: Array) -> int:
+    """A slot holds one more than the number of the hash that took it, or 0."""
+    count, mask = 0, len(slots) - 1
+    for at, own in enumerate(hashes):
+        prefetch(slots, signed(hashes[min(at + _AHEAD, len(hashes) - 1)]) & mask)
+        slot = signed(own) & mask
+        while slots[slot] and distinct[slots[slot] - 1] != own:
+            slot = (slot + 1) & mask
+        if not slots[slot]:
+            distinct[count] = own
+            count += 1
+            slots[slot] = count
+        numbers[at] = slots[slot] - 1
+    return count
 
 
 @kernel
 def _hash(offsets: Array, data: Array, hashes: Array) -> None:
     for row in range(len(hashes)):
-        mixed = _FNV_START
+        state = _FNV_START
         for byte in data[offsets[row] : offsets[row + 1]]:
-            mixed = (mixed ^ byte) * _FNV_PRIME
-        hashes[row] = mixed
+            state = (state ^ byte) * _FNV_PRIME
+        hashes[row] = state
 
 
 def spark_hashes(numbers: Array) -> Array:
@@ -45,7 +84,7 @@ def spark_hashes(numbers: Array) -> Array:
     def rotated(values: Array, bits: int) -> Array:
         return values << bits | values >> 32 - bits
 
-    mixed = rotated(rotated(numbers.astype(np.uint32) * 0xCC9E2D51, 15) * 0x1B873593 ^ 42, 13) * 5 + 0xE6546B64 ^ 4
+    state = rotated(rotated(numbers.astype(np.uint32) * 0xCC9E2D51, 15) * 0x1B873593 ^ 42, 13) * 5 + 0xE6546B64 ^ 4
     for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)):
-        mixed = (mixed ^ mixed >> shift) * factor
-    return np.asarray(mixed).view(np.int32)
+        state = (state ^ state >> shift) * factor
+    return np.asarray(state).view(np.int32)

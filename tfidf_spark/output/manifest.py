@@ -15,13 +15,26 @@ from tfidf_spark.storage import Storage, without_secrets
 
 FORMAT_VERSION = 1
 MANIFEST, SUCCESS, REPORT = "_manifest.json", "_SUCCESS", "report.html"
-TABLES = ("vocabulary", "pruned", "vectors", "against_vectors", "pairs", "clusters", "keywords", "rejected")
+TABLES = (
+    "vocabulary",
+    "pruned",
+    "vectors",
+    "against_vectors",
+    "pairs",
+    "clusters",
+    "keywords",
+    "rejected",
+    "documents",
+    "duplicates",
+)
 ROW_COUNTS = {
     "vectors": "documents",
     "against_vectors": "against_documents",
     "pairs": "pairs",
     "keywords": "keywords",
     "pruned": "pruned_terms",
+    "documents": "kept",
+    "duplicates": "duplicates",
 }
 """The names under which `counts` has the rows of these tables."""
 
@@ -44,7 +57,7 @@ class ModelFacts:
 class Manifest:
     """The manifest's fields, in the order in which they are written."""
 
-    kind: str  # This is documents, words or model.
+    kind: str  # This is documents, words, dedupe or model.
     settings: dict[str, Any]
     model: ModelFacts
     tables: list[str]
@@ -82,7 +95,10 @@ class Manifest:
 
     def summary(self) -> dict[str, str]:
         """A run's counts, as a person reads them."""
-        counts, rows = self.counts | {"terms": self.model.terms}, "words" if self.kind == "words" else "documents"
+        counts, rows = (
+            self.counts | ({"terms": self.model.terms} if "vocabulary" in self.tables else {}),
+            "words" if self.kind == "words" else "documents",
+        )
         labels = {
             "documents": rows,
             "empty_documents": f"empty {rows}",
@@ -90,13 +106,16 @@ class Manifest:
             "added": "new or replacing",
             "replaced_or_removed": "replaced or removed",
             "terms": "contexts" if self.kind == "words" else "terms",
+            "kept": "kept",
+            "duplicates": "dropped as duplicates",
             "pairs": "pairs",
             "clusters": "clusters of 2 or more",
             "clustered_documents": f"{rows} in those",
         }
         facts = {label: counts[name] for name, label in labels.items() if name in counts}
         facts |= {f"left out: {reason}": count for reason, count in self.dropped.items()}
-        return {label: f"{count:,}" for label, count in facts.items()}
+        recall = {"measured recall": f"{counts['recall']:.3f}"} if "recall" in counts else {}
+        return {label: f"{count:,}" for label, count in facts.items()} | recall
 
     def stored_settings(self) -> Settings:
         return Settings(**self.settings)

@@ -109,8 +109,8 @@ def _write_file(row_groups: Iterable[pa.Table], schema: T.StructType, path: Path
 def open_run(spark: SparkSession | None, location: str) -> StoredRun:
     """The output or saved model that a later run builds on."""
     run = StoredRun.open(*locate(location, spark))
-    if run.manifest.kind == "words":
-        raise InputError("An output of `words` is not a model of documents. Name an output of `run`.")
+    if (kind := run.manifest.kind) in ("words", "dedupe"):
+        raise InputError(f"An output of `{kind}` is not a model of documents. Name an output of `run`.")
     return run
 
 

@@ -26,6 +26,8 @@ def publish(staging: Staging, manifest: Manifest) -> None:
     staging.publish()
 
 
-def model_facts(vocabulary: Vocabulary, analyzer: Analyzer) -> ModelFacts:
+def model_facts(vocabulary: Vocabulary | None, analyzer: Analyzer) -> ModelFacts:
+    if vocabulary is None:
+        return ModelFacts(0, 0.0, 0, list(analyzer.stop_words))
     sizes = vocabulary.documents, vocabulary.mean_length, vocabulary.terms
     return ModelFacts(*sizes, list(analyzer.stop_words), list(vocabulary.fingerprints))

@@ -16,7 +16,7 @@ from tfidf_spark.reading.file_names import COLUMNAR
 from tfidf_spark.reading.parsing import READERS
 from tfidf_spark.reading.sources import Source, find_source
 from tfidf_spark.reading.spark_formats import on_every_core, read_with_spark
-from tfidf_spark.reading.text_formats import PLACE, parse_source, with_dotted_names_quoted
+from tfidf_spark.reading.text_formats import PLACE, Parsed, parse_source, with_dotted_names_quoted
 from tfidf_spark.settings import OPTIONS, Settings
 from tfidf_spark.stages.documents import select_documents
 
@@ -26,20 +26,21 @@ class Corpus:
     """Documents (id, text, kept), and what the summary should say about reading them."""
 
     documents: DataFrame
+    rows: DataFrame  # These are the columns that were read, under their own names.
     rejected: DataFrame | None = None
     dropped: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
     has_generated_ids: bool = False
 
 
-def read_corpus(spark: SparkSession, source: Source, settings: Settings) -> Corpus:
-    """Read a source with these settings."""
+def read_corpus(spark: SparkSession, source: Source, settings: Settings, reading: Settings | None = None) -> Corpus:
+    """Read a source with these settings. `reading` may name more columns, which only the rows then have."""
     if source.format in READERS:
-        corpus = _from_text_format(spark, source, settings)
+        corpus = _from_text_format(parse_source(spark, source, reading or settings), source, settings)
     elif source.format in COLUMNAR:
-        frame, names = read_columnar(spark, source, settings)
-        documents = select_documents(_filtered(frame, settings.where, names), settings, column(PLACE))
-        corpus = Corpus(on_every_core(documents, source))
+        frame, names = read_columnar(spark, source, reading or settings)
+        rows = _filtered(frame, settings.where, names)
+        corpus = Corpus(on_every_core(select_documents(rows, settings, column(PLACE)), source), rows)
     else:
         corpus = corpus_of(read_with_spark(spark, source, settings), settings)
     if source.passed_over:
@@ -52,11 +53,11 @@ def read_corpus(spark: SparkSession, source: Source, settings: Settings) -> Corp
 
 def corpus_of(frame: DataFrame, settings: Settings) -> Corpus:
     """The documents among a DataFrame's rows."""
-    return Corpus(in_order_of_id(select_documents(_filtered(frame, settings.where), settings)))
+    rows = _filtered(frame, settings.where)
+    return Corpus(in_order_of_id(select_documents(rows, settings)), rows)
 
 
-def _from_text_format(spark: SparkSession, source: Source, settings: Settings) -> Corpus:
-    parsed = parse_source(spark, source, settings)
+def _from_text_format(parsed: Parsed, source: Source, settings: Settings) -> Corpus:
     frame, findings, notes = parsed.frame, parsed.findings, []
     if not parsed.has_id:
         if settings.extend or settings.id_column != OPTIONS["id_column"].default:
@@ -70,7 +71,7 @@ def _from_text_format(spark: SparkSession, source: Source, settings: Settings) -
         raise InputError(f"Every record is malformed; the first is {': '.join(rejected.take(1)[0])}. Check --format.")
     frame = _filtered(frame, settings.where and with_dotted_names_quoted(settings.where, frame.columns), findings.names)
     return Corpus(
-        select_documents(frame, settings, column(PLACE)), rejected, findings.dropped, notes, not parsed.has_id
+        select_documents(frame, settings, column(PLACE)), frame, rejected, findings.dropped, notes, not parsed.has_id
     )
 
 

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from itertools import islice
 
@@ -19,7 +19,7 @@ from tfidf_spark.search.plan import Span, Task
 _SHUFFLE_COST = 8  # Shuffling a block takes about as long as reading past it this many times.
 
 
-def deliver(queries: Materialized, index: Materialized, tasks: list[Task]) -> Blocks:
+def deliver(queries: Materialized, index: Materialized, tasks: Sequence[Task]) -> Blocks:
     """A partition for each task, with the blocks that it wants under its number as their bucket."""
     both, count = union_of_blocks([queries, index]), len(tasks)
     blocks, numbers = both.frame.drop("bucket"), both.spark.range(0, count, 1, max(count, 1)).toDF("bucket")

@@ -2,8 +2,9 @@
 
 import logging
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate, chain
 
 import pyarrow as pa
@@ -15,12 +16,16 @@ from tfidf_spark.dataflow.frames import schema_of
 from tfidf_spark.dataflow.session import cores_of
 from tfidf_spark.dataflow.shuffle import map_buckets
 from tfidf_spark.kernels.arrays import in_parts, rebatch
+from tfidf_spark.search.costs import Size
 from tfidf_spark.search.delivery import deliver, sides_of
-from tfidf_spark.search.plan import PER_INDEX_BYTE, PER_ROW, SEGMENT_SHARE, plan_search
+from tfidf_spark.search.plan import PER_INDEX_BYTE, PER_ROW, SEGMENT_SHARE, Task, plan_search
+from tfidf_spark.search.saving import can_save, in_saved_parts
 
 logger = logging.getLogger(__name__)
 
-_LEAST_SEGMENT_BYTES = 16 << 20
+WORTH_SAVING_SECONDS = 10
+_ROUND_SECONDS, _MOST_ROUNDS = 30, 8
+_LEAST_SEGMENT_BYTES, _BYTES_PER_WEIGHT = 16 << 20, 12
 
 
 @dataclass(frozen=True)
@@ -30,21 +35,26 @@ class Finder:
     run: Callable[[pa.Table, Iterable[pa.Table]], Iterable[pa.Table]]
     columns: dict[str, T.DataType]  # What it gives besides id and neighbor_id.
     bytes_per_query: int
+    purpose: str  # This differs wherever the rows that it finds may.
+    is_exhaustive: bool = False  # Otherwise a threshold may rule out most pairs unseen.
 
 
 def run_search(queries: Materialized, index: Materialized, finder: Finder, task_memory: int) -> Blocks:
     """What a kernel finds for all these queries. A `rank` is left out if it would count within a shard only."""
-    tasks, needs_merge = plan_search(
-        queries.sizes, index.sizes, finder.bytes_per_query, task_memory, cores_of(queries.spark)
-    )
+    cores = cores_of(queries.spark)
+    plan_for = partial(plan_search, queries.sizes, index.sizes, finder.bytes_per_query, task_memory)
+    tasks, needs_merge = plan_for(cores)
+    seconds = _exhaustive_seconds(tasks, index) if can_save() else 0
+    if finder.is_exhaustive and (rounds := min(int(seconds / cores / _ROUND_SECONDS), _MOST_ROUNDS)) > 1:
+        tasks, needs_merge = plan_for(cores * rounds)  # Tasks that all end together would leave nothing to resume.
     logger.info(f"searching for {queries.rows:,} documents among {index.rows:,} in {len(tasks):,} tasks")
     columns = {name: kind for name, kind in finder.columns.items() if name != "rank" or not needs_merge}
     schema = schema_of(id=queries.schema["id"].dataType, neighbor_id=index.schema["id"].dataType, **columns)
     is_one_corpus = queries is index and not needs_merge
     firsts = list(accumulate((block.rows for block in index.sizes), initial=0))
 
-    def search(number: int, delivered: Iterator[Block]) -> Iterator[Block]:
-        task = tasks[number]
+    def search(part: Sequence[Task], number: int, delivered: Iterator[Block]) -> Iterator[Block]:
+        task = part[number]
         asking, indexed = sides_of(task, delivered)
         # This is one table, unless all the queries are empty.
         for held in _joined(map(_with_terms, asking), sys.maxsize):
@@ -55,7 +65,17 @@ def run_search(queries: Materialized, index: Materialized, finder: Finder, task_
             found = finder.run(held, chain([held] if is_one_corpus else [], segments))
             yield from map(Block, rebatch((pairs.select(schema.names) for pairs in found), BLOCK_BYTES // 2))
 
-    return map_buckets(deliver(queries, index, tasks), search, schema)
+    def searched(part: Sequence[Task]) -> Blocks:
+        return map_buckets(deliver(queries, index, part), partial(search, part), schema)
+
+    if seconds < WORTH_SAVING_SECONDS or len(tasks) <= cores:
+        return searched(tasks)
+    return in_saved_parts(searched, tasks, [queries, index], f"{finder.purpose} {schema.simpleString()}")
+
+
+def _exhaustive_seconds(tasks: list[Task], index: Materialized) -> float:
+    terms = index.size / max(index.rows, 1) / _BYTES_PER_WEIGHT
+    return sum(Size(task.queries.rows, task.indexed.rows, terms, 0).exhaustive_seconds() for task in tasks)
 
 
 def _without(tables: Iterable[pa.Table], start: int, end: int) -> Iterator[pa.Table]:

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from tfidf_spark.errors import InputError
 from tfidf_spark.settings.conflicts import conflicts
-from tfidf_spark.settings.defaults import with_recipe
+from tfidf_spark.settings.defaults import for_dedupe, with_recipe
 from tfidf_spark.settings.table import (
     A_FRAME,
     COLUMNS,
@@ -30,8 +30,7 @@ from tfidf_spark.settings.table import (
 
 __all__ = [
     "A_FRAME", "COLUMNS", "COMMAND_OPTIONS", "INPUT", "MORE", "OPTIONS", "PAIRS", "RECIPE", "RUNS", "SPARK", "TERMS",
-
-    "WEIGHTS", "WORDS", "Settings", "checked", "flag", "options_in", "require_known", "with_recipe",
+    "WEIGHTS", "WORDS", "Settings", "checked", "flag", "for_dedupe", "options_in", "require_known", "with_recipe",
 ]  # fmt: skip
 
 

@@ -96,6 +96,7 @@ def _of_matching(given: Options) -> list[tuple[Any, str]]:
         (given.one_to_one and not given.against, "--one-to-one matches two corpora. Add --against OTHER."),
         (given.top_k == 0 and given.one_to_one, "--one-to-one chooses among pairs, and --top-k 0 asks for none."),
         (given.top_k == 0 and given.pairs, "--pairs lists pairs to score, and --top-k 0 asks for none. Drop one."),
+        (given.pairs and given.recall < 1, "--pairs scores every pair that it lists. Drop --recall."),
         (given.pairs and filters, f"--pairs says itself which documents pair. Drop {' and '.join(filters)}."),
         (given.pairs and given.extend, "--extend keeps each document's nearest up to date. For --pairs, use --model."),
         (

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from tfidf_spark.errors import InputError
 from tfidf_spark.kernels.measures import MEASURES
 from tfidf_spark.recipes import read_recipe
 from tfidf_spark.settings.conflicts import TEXT_AS_IT_IS
-from tfidf_spark.settings.table import OPTIONS, TERMS, WEIGHTS, checked, options_in
+from tfidf_spark.settings.table import COMMAND_OPTIONS, OPTIONS, TERMS, WEIGHTS, checked, options_in
 
 
 def with_recipe(given: Mapping[str, Any], allowed: Iterable[str]) -> dict[str, Any]:
@@ -18,6 +19,21 @@ def with_recipe(given: Mapping[str, Any], allowed: Iterable[str]) -> dict[str, A
     recipe = read_recipe(name)
     wanted = set(allowed) - _overruled(recipe, given)
     return {option: value for option, value in recipe.items() if option in wanted} | dict(given)
+
+
+def for_dedupe(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The options of `dedupe`, over its defaults. Those are the ones of MinHash tools, unless there is a recipe."""
+    own = with_recipe({name: value for name, value in given.items() if value is not None}, COMMAND_OPTIONS["dedupe"])
+    defaults: dict[str, Any] = {}
+    if not own.get("recipe"):
+        defaults |= {"measure": "jaccard"} | ({} if "weighting" in own else {"weighting": "counts", "tf": "binary"})
+        defaults |= {"ngram_range": (5, 5)} if checked(OPTIONS["analyzer"], own.get("analyzer")) == "word" else {}
+    name = checked(OPTIONS["measure"], (defaults | own).get("measure"))
+    if MEASURES[name].highest > 1:
+        raise InputError(f"Under {name}, a copy need not be a document's nearest. Choose another --measure.")
+    if MEASURES[name].is_distance and "max_distance" not in own:
+        raise InputError(f"{name} has no default threshold. Add --max-distance.")
+    return defaults | ({} if MEASURES[name].is_distance else {"min_score": 0.8}) | own
 
 
 def _implied(given: Mapping[str, Any]) -> dict[str, Any]:

@@ -13,8 +13,8 @@ from tfidf_spark.kernels.measures import MEASURES
 from tfidf_spark.kernels.weights import IDF, LOGS, NORMS, PPMI, PRESETS, TF, Weighting
 from tfidf_spark.recipes import RECIPES
 
-RECIPE, INPUT, COLUMNS, TERMS, WEIGHTS, PAIRS, MORE, RUNS, WORDS, SPARK = (
-    "Recipe", "Input", "Documents", "Terms", "Weights", "Pairs", "More output", "Runs", "Words", "Spark",
+RECIPE, INPUT, COLUMNS, TERMS, WEIGHTS, PAIRS, MORE, RUNS, WORDS, DEDUPE, SPARK = (
+    "Recipe", "Input", "Documents", "Terms", "Weights", "Pairs", "More output", "Runs", "Words", "Dedupe", "Spark",
 )  # fmt: skip
 
 
@@ -99,6 +99,8 @@ class Options:
         "neighbours for each document; 0 for vectors only; all needs a threshold")
     min_score: float | None = _option(PAIRS, check.real_number(0), None, "X", "the least similarity to list")
     max_distance: float | None = _option(PAIRS, check.real_number(0), None, "X", "the greatest distance to list")
+    recall: float = _option(PAIRS, check.share, 1.0, "R",
+        "the share of the neighbours that must be found; below 1, a large search is far quicker")
     unique_pairs: bool = _switch(PAIRS, "list each pair once, smaller id first")
     within: str | None = _option(PAIRS, check.text, None, "COLUMN", "pair only documents that agree on this")
     across: str | None = _option(PAIRS, check.text, None, "COLUMN", "pair only documents that differ in this")
@@ -125,6 +127,9 @@ class Options:
         "a word's vector runs over documents, or over the words within N either side")
     smoothing: float | None = _option(WORDS, check.real_number(0, 1), None, "X",
         "for ppmi, raise the contexts' counts to this power")
+
+    prefer: str = _option(DEDUPE, check.text, "longest", "longest|commonest|COLUMN",
+        "which of some duplicates to keep: by their text, or by the greatest value of a column")
 
     overwrite: bool = _switch(SPARK, "replace an earlier output, once the new one is complete")
     master: str | None = _option(SPARK, check.text, None, "URL", "where Spark runs (default: here, on all cores)")
@@ -165,8 +170,12 @@ class Options:
     @property
     def carried(self) -> tuple[str, ...]:
         """The columns that go with a document: those to keep, and those that say which documents may pair."""
-        names = (*self.keep_column, *filter(None, [self.within, self.across, self.before]))
+        names = (*self.keep_column, *filter(None, [self.within, self.across, self.before, self.preferred_column]))
         return tuple({name.strip().casefold(): name for name in names}.values())
+
+    @property
+    def preferred_column(self) -> str | None:
+        return None if self.prefer in ("longest", "commonest") else self.prefer
 
     def in_effect(self, name: str) -> Any:
         """An option's value, with what a preset or another option implies for it."""
@@ -184,13 +193,17 @@ def options_in(*groups: str) -> list[str]:
 
 
 _NOT_FOR_WORDS = [
-    *options_in(RUNS), *(name for name in OPTIONS if name.startswith("against")),
+    *options_in(RUNS, DEDUPE), *(name for name in OPTIONS if name.startswith("against")),
     "keep_column", "within", "across", "before", "one_to_one", "field_weights",
 ]  # fmt: skip
 COMMAND_OPTIONS = {
-    "run": [name for name in OPTIONS if name not in options_in(WORDS)],
+    "run": [name for name in OPTIONS if name not in options_in(WORDS, DEDUPE)],
     "words": [name for name in OPTIONS if name not in _NOT_FOR_WORDS],
-}
+    "dedupe": [
+        *options_in(RECIPE, INPUT), "id_column", "text_column", *options_in(TERMS, WEIGHTS),
+        "measure", "min_score", "max_distance", "within", *options_in(DEDUPE, SPARK),
+    ],
+}  # fmt: skip
 
 
 def checked(option: Field[Any], value: Any) -> Any:

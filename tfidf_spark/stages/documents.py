@@ -3,6 +3,8 @@
 Under `--field-weights` there is also `fields`, an array with the text of each text column.
 """
 
+from dataclasses import replace
+
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
@@ -12,6 +14,9 @@ from tfidf_spark.dataflow.frames import column
 from tfidf_spark.errors import MARKER, InputError, listed
 from tfidf_spark.settings import Settings
 from tfidf_spark.stages.texts import prepare_texts
+
+PREFERENCE = "tfidf-spark preference"
+"""The carried column by which `dedupe` orders documents."""
 
 _RESERVED = ("id", "indices", "values", "rank", "score", "shared_terms", "neighbor_id")
 _NESTED = (T.ArrayType, T.MapType, T.StructType, T.UserDefinedType)
@@ -118,9 +123,13 @@ def column_names(schema: T.StructType) -> list[str]:
 
 
 def _kept(frame: DataFrame, settings: Settings) -> Column:
-    found = [find_column(frame, wanted, "--keep-column or --within") for wanted in settings.carried]
+    # The column to prefer by is not published, so it may have any name.
+    own = replace(settings, prefer="longest").carried
+    found = [find_column(frame, wanted, "--keep-column or --within") for wanted in own]
     names = [name.casefold() for name, _, _ in found]
     taken = [*_RESERVED, *(f"neighbor_{name}" for name in names)]
     if clashes := [name for name in names if name in taken or names.count(name) > 1]:
         raise InputError(f"The output has its own column {listed(clashes)}. Rename yours to keep it.")
+    if settings.preferred_column:
+        found.append((PREFERENCE, *find_column(frame, settings.preferred_column, "--prefer")[1:]))
     return F.struct(*(values.alias(name) for name, values, _ in found))

@@ -16,8 +16,9 @@ from tfidf_spark.errors import InputError, listed
 from tfidf_spark.kernels.arrays import from_lists, pack, rebatch, to_lists, unpack
 from tfidf_spark.kernels.search.given import score_pairs
 from tfidf_spark.kernels.search.neighbors import Search
+from tfidf_spark.search.merging import merged
 from tfidf_spark.settings import Settings
-from tfidf_spark.stages.pairs import ranked, score_columns, with_named_terms
+from tfidf_spark.stages.pairs import score_columns, with_named_terms
 from tfidf_spark.stages.vocabulary import Vocabulary
 
 NEEDS_BOTH_ENDS = "Give each pair an id and a neighbor_id, in columns of those names."
@@ -57,8 +58,8 @@ def scored_pairs(
     if settings.threshold is not None:
         sign, threshold = (-1 if settings.is_distance else 1), settings.threshold
         found = found.map_tables(lambda table: table.filter(sign * table["score"].to_numpy() >= sign * threshold))
-    best = to_blocks(ranked(found.to_rows(), settings))
-    return with_named_terms(best, vocabulary, settings.task_memory) if settings.explain and vocabulary else best
+    best = merged(found, settings.last_rank, settings.is_distance, settings.task_memory)
+    return with_named_terms(best, vocabulary, settings.task_memory)
 
 
 def _typed(end: str, vectors: Materialized) -> Column:

@@ -1,7 +1,7 @@
 """Vectors as the search reads them: with the filters' columns and no others, under `--within` in buckets by group."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from decimal import Context, Decimal
 from typing import Any, NamedTuple
@@ -10,12 +10,12 @@ import pyarrow as pa
 from pyspark.sql import types as T
 
 from tfidf_spark.columns import find_name, missing_column
-from tfidf_spark.dataflow.blocks import BLOCK_BYTES, Block, Materialized
+from tfidf_spark.dataflow.blocks import BLOCK_BYTES, Materialized
 from tfidf_spark.dataflow.frames import schema_of, tasks_for, types_of
 from tfidf_spark.dataflow.session import cores_of
-from tfidf_spark.dataflow.shuffle import hashed, map_buckets, shuffled, tables_of
+from tfidf_spark.dataflow.shuffle import gathered, hashed, tables_of
 from tfidf_spark.errors import InputError, listed
-from tfidf_spark.kernels.arrays import factorize, rebatch
+from tfidf_spark.kernels.arrays import factorize
 from tfidf_spark.kernels.hashing import as_bytes
 from tfidf_spark.settings import Settings
 from tfidf_spark.stages.vectors import VECTOR, carried_columns
@@ -25,6 +25,7 @@ Parse = Callable[[str], object]
 _SEARCHED = ["id", *VECTOR]
 _COLUMNS = {"within": "group", "across": "across", "before": "before"}  # The kernel's name for each option's column.
 _ALL_DIGITS = Context(prec=400)
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
 _REVERSED_DIGITS = str.maketrans("0123456789", "9876543210")
 
 
@@ -35,6 +36,11 @@ def _number_form(text: str) -> str:
         return {"-Infinity": "a", "0": "c", "Infinity": "e"}.get(str(number), "f")
     digits = f"{number.adjusted() + 10**7:08}" + "".join(map(str, number.as_tuple().digits))
     return f"d{digits}" if number > 0 else f"b{digits.translate(_REVERSED_DIGITS)}~"
+
+
+def _text_form(text: str) -> str:
+    """A CSV file has only texts, so one that spells a number sorts as that number, after all the others."""
+    return f"n{_number_form(text)}" if _NUMBER.fullmatch(text) else f"a{text}"
 
 
 _COMPARABLE: dict[tuple[type, ...], Parse] = {
@@ -115,6 +121,8 @@ def _filters(corpora: list[Materialized], option: str, wanted: str) -> list[Filt
 
 def _parser_for(option: str, name: str, kinds: list[T.DataType]) -> Parse | None:
     """How to read the corpora's values so that they compare; None if they do as they stand."""
+    if option == "before" and kinds and all(isinstance(kind, T.StringType) for kind in kinds):
+        return _text_form
     # Floats have two zeros, which differ in their bytes but not in their order.
     is_float = option != "before" and any(isinstance(kind, T.FloatType | T.DoubleType) for kind in kinds)
     if len({kind.simpleString() for kind in kinds}) < 2 and not is_float:
@@ -151,14 +159,11 @@ def _searched(vectors: Materialized, filters: list[Filter], buckets: int, task_m
         keys = {_COLUMNS[each.option]: each.keys(table) for each in filters}
         return pa.table({name: table[name] for name in _SEARCHED} | keys)
 
-    def joined(bucket: int, blocks: Iterator[Block]) -> Iterator[Block]:
-        return (Block(table, bucket) for table in rebatch(tables_of(blocks), BLOCK_BYTES))
-
     kinds = {
         _COLUMNS[each.option]: each.field.dataType if each.is_sorted_as_it_is else T.BinaryType() for each in filters
     }
     schema = schema_of(**types_of(vectors.schema, *_SEARCHED), **kinds)
     if "group" not in kinds:
         return vectors.map_tables(stripped, schema).materialize()
-    dealt = vectors.map(lambda blocks: hashed(map(stripped, tables_of(blocks)), "group", buckets, task_memory))
-    return map_buckets(shuffled([dealt], buckets), joined, schema).materialize()
+    dealt = vectors.map(lambda blocks: hashed(map(stripped, tables_of(blocks)), "group", buckets, task_memory), schema)
+    return gathered(dealt, buckets)

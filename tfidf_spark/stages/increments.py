@@ -16,7 +16,7 @@ from tfidf_spark.dataflow.session import materialize
 from tfidf_spark.errors import InputError
 from tfidf_spark.settings import Settings
 from tfidf_spark.stages.clusters import links
-from tfidf_spark.stages.pairs import candidate_pairs, ranked, with_carried_columns
+from tfidf_spark.stages.pairs import nearest_pairs, ranked, with_carried_columns, with_named_terms
 from tfidf_spark.stages.vectors import carried_columns, vector_blocks
 from tfidf_spark.stages.vocabulary import Vocabulary, no_documents
 
@@ -103,12 +103,11 @@ def updated_pairs(
         (_with_ids(everyone, afresh, settings), everyone),
         (_with_floors(everyone, standing, afresh, settings), _with_ids(everyone, change.added, settings)),
     ]
-    parts = [candidate_pairs(*sides, vocabulary, settings, is_one_corpus=True) for sides in searches]
-    unranked = T.StructType([field for field in parts[0].schema if field.name != "rank"])
-    found = replace(union_of_blocks(parts), schema=unranked).materialize()
+    both = union_of_blocks([nearest_pairs(*sides, settings, is_one_corpus=True) for sides in searches])
+    found = with_named_terms(both, vocabulary, settings.task_memory).materialize()
     touched = _for_join(found.to_rows("id").distinct(), settings)
     candidates = with_carried_columns(found.to_rows(), [change.vectors])
-    merged = ranked(among(standing, touched).drop("rank").unionByName(candidates), settings)
+    merged = ranked(among(standing, touched).unionByName(candidates), settings)
     return to_blocks(merged.unionByName(without(standing, touched)))
 
 

@@ -12,6 +12,8 @@ from tfidf_spark.dataflow.frames import column, schema_of, types_of
 from tfidf_spark.dataflow.lookup import join_back
 from tfidf_spark.kernels.arrays import as_array, offsets_of, to_lists
 from tfidf_spark.kernels.search.neighbors import Search, nearest, reaching
+from tfidf_spark.search.buckets import in_prefix_buckets
+from tfidf_spark.search.merging import merged
 from tfidf_spark.search.tasks import Finder, run_search
 from tfidf_spark.settings import Settings
 from tfidf_spark.stages.matching import one_to_one
@@ -23,27 +25,40 @@ _SHARED_INDICES = T.ArrayType(schema_of(index=T.IntegerType(), contribution=T.Do
 _SHARED_TERMS = T.ArrayType(schema_of(term=T.StringType(), contribution=T.DoubleType()))
 
 
-def top_k_pairs(corpora: list[Materialized], vocabulary: Vocabulary | None, settings: Settings) -> Blocks:
-    """id, neighbor_id, rank, score and perhaps shared_terms: within one corpus, or from the first to the second."""
-    found = candidate_pairs(corpora[0], corpora[-1], vocabulary, settings, is_one_corpus=len(corpora) == 1)
-    return found if "rank" in found.schema.names else to_blocks(ranked(found.to_rows(), settings))
+def nearest_pairs(queries: Materialized, index: Materialized, settings: Settings, is_one_corpus: bool) -> Blocks:
+    """id, neighbor_id, rank, score and perhaps shared_terms, by index: each query's exact neighbours."""
+    search = Search(settings.measure, settings.threshold)
+    copies = None if settings.top_k == "all" else settings.last_rank + 1  # A document may find itself.
+    if sides := in_prefix_buckets(queries, index, search, copies, settings.task_memory):
+        return pairs_in_buckets(*sides, settings, is_one_corpus)
+    found = _lists(queries, index, settings, is_one_corpus)
+    return found if "rank" in found.schema.names else _merged(found, settings)
 
 
-def candidate_pairs(
-    queries: Materialized, index: Materialized, vocabulary: Vocabulary | None, settings: Settings, is_one_corpus: bool
-) -> Blocks:
+def pairs_in_buckets(queries: Materialized, index: Materialized, settings: Settings, is_one_corpus: bool) -> Blocks:
+    """The same, where a document may stand in several buckets."""
+    return _merged(_lists(queries, index, settings, is_one_corpus), settings)
+
+
+def _merged(pairs: Blocks, settings: Settings) -> Blocks:
+    return merged(pairs, settings.last_rank, settings.is_distance, settings.task_memory)
+
+
+def _lists(queries: Materialized, index: Materialized, settings: Settings, is_one_corpus: bool) -> Blocks:
     """Pairs that include each query's best. They have a `rank`, and are no more, if tasks could hold whole lists."""
-    search = Search(settings.measure, settings.threshold, is_one_corpus, settings.explain)
-    columns = score_columns(settings)
+    search, columns = (
+        Search(settings.measure, settings.threshold, is_one_corpus, settings.explain),
+        score_columns(settings),
+    )
     terms = min(settings.explain, queries.size // _BYTES_PER_WEIGHT // max(queries.rows, 1))
     hit_bytes, k, memory = _BYTES_PER_HIT + _BYTES_PER_SHARED_TERM * terms, settings.top_k, settings.task_memory
     if isinstance(k, int) and (k < index.rows or index.rows <= 1000):
         most = max(1, min(k, index.rows))
-        finder = Finder(partial(nearest, search, k=most), {"rank": T.IntegerType(), **columns}, (most + 1) * hit_bytes)
+        run, columns = partial(nearest, search, k=most), {"rank": T.IntegerType(), **columns}
+        finder = Finder(run, columns, (most + 1) * hit_bytes, f"{most} {search}", search.threshold is None)
     else:  # No list can be cut short, so pairs leave each task as they are found, and memory does not follow k.
-        finder = Finder(partial(reaching, search, capacity=memory // 8 // hit_bytes + 1), columns, 200)
-    found = run_search(queries, index, finder, memory)
-    return with_named_terms(found, vocabulary, memory) if settings.explain and vocabulary else found
+        finder = Finder(partial(reaching, search, capacity=memory // 8 // hit_bytes + 1), columns, 200, f"all {search}")
+    return run_search(queries, index, finder, memory)
 
 
 def score_columns(settings: Settings) -> dict[str, T.DataType]:
@@ -51,8 +66,10 @@ def score_columns(settings: Settings) -> dict[str, T.DataType]:
     return {"score": T.DoubleType(), **({"shared_terms": _SHARED_INDICES} if settings.explain else {})}
 
 
-def with_named_terms(pairs: Blocks, vocabulary: Vocabulary, task_memory: int) -> Blocks:
+def with_named_terms(pairs: Blocks, vocabulary: Vocabulary | None, task_memory: int) -> Blocks:
     """The search knows shared terms by their index, and the output by their name."""
+    if vocabulary is None or "shared_terms" not in pairs.schema.names:
+        return pairs
 
     def indices(table: pa.Table) -> pa.Array:
         return as_array(table["shared_terms"]).flatten().field("index")
@@ -65,7 +82,7 @@ def with_named_terms(pairs: Blocks, vocabulary: Vocabulary, task_memory: int) ->
         return Block(block.table.drop_columns("shared_terms").append_column("shared_terms", terms))
 
     schema = schema_of(**types_of(pairs.schema, *pairs.schema.names) | {"shared_terms": _SHARED_TERMS})
-    return join_back(pairs, indices, vocabulary.blocks, "index", named, schema, task_memory)
+    return join_back(pairs, indices, vocabulary.blocks, "index", named, schema, task_memory, ["term"])
 
 
 def ranked(pairs: DataFrame, settings: Settings) -> DataFrame:

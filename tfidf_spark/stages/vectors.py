@@ -15,7 +15,7 @@ from tfidf_spark.dataflow.blocks import BLOCK_BYTES, Block, Blocks, Materialized
 from tfidf_spark.dataflow.frames import Batches, column, schema_of, types_of
 from tfidf_spark.dataflow.lookup import join_back
 from tfidf_spark.errors import InputError, listed
-from tfidf_spark.kernels.arrays import Array, from_lists, offsets_of, rebatch, to_lists
+from tfidf_spark.kernels.arrays import Array, Matrix, from_lists, offsets_of, rebatch, to_lists
 from tfidf_spark.kernels.weights import sum_fields, weigh, weigh_bm25_queries
 from tfidf_spark.settings import Settings
 from tfidf_spark.stages.counts import Counts, counts_in, field_counts_in, terms_in
@@ -30,27 +30,38 @@ _MODEL = "tfidf_spark.model"
 
 def weigh_counts(counts: Counts, vocabulary: Vocabulary, settings: Settings, are_bm25_queries: bool = False) -> Blocks:
     """id, indices, values and the carried columns."""
-    weighting, field_weights, mean_length = settings.formulas, settings.field_weights, vocabulary.mean_length
+    schema, mean_length = vector_schema(counts), vocabulary.mean_length
+    schema["indices"].metadata = {_MODEL: _identity(vocabulary, settings)}
 
     def weighed(block: Block, known: pa.Table) -> Block:
         indices, idf = known["index"].fill_null(-1).to_numpy(), known["idf"].fill_null(0).to_numpy()
         if are_bm25_queries:
             vectors = weigh_bm25_queries(counts_in(block.table), indices, idf)
-        elif field_weights:
-            vectors = sum_fields(
-                weigh(weighting, field_counts_in(block.table), indices, idf, mean_length), field_weights
-            )
         else:
-            vectors = weigh(weighting, counts_in(block.table), indices, idf, mean_length)
-        carried = block.table["kept"].flatten() if "kept" in block.table.column_names else []
-        columns = [block.table["id"], *_lists(vectors.indptr, vectors.indices, vectors.data), *carried]
-        return _tallied(pa.table(columns, schema.names))
+            vectors = weights_of(block.table, indices, idf, mean_length, settings)
+        return _tallied(vector_table(block.table, vectors, schema))
 
+    memory = settings.task_memory
+    return join_back(counts.blocks, terms_in, vocabulary.blocks, "term", weighed, schema, memory, ["index", "idf"])
+
+
+def weights_of(counts: pa.Table, indices: Array, idf: Array, mean_length: float, settings: Settings) -> Matrix:
+    """The vectors of a block of counts, given the index and the idf of each of its terms."""
+    rows = field_counts_in(counts) if settings.field_weights else counts_in(counts)
+    vectors = weigh(settings.formulas, rows, indices, idf, mean_length)
+    return sum_fields(vectors, settings.field_weights) if settings.field_weights else vectors
+
+
+def vector_schema(counts: Counts) -> T.StructType:
     kept = types_of(counts.blocks.schema, "kept").get("kept", T.StructType())
     assert isinstance(kept, T.StructType)
-    schema = schema_of(**types_of(counts.blocks.schema, "id"), **VECTOR, **types_of(kept, *kept.names))
-    schema["indices"].metadata = {_MODEL: _identity(vocabulary, settings)}
-    return join_back(counts.blocks, terms_in, vocabulary.blocks, "term", weighed, schema, settings.task_memory)
+    return schema_of(**types_of(counts.blocks.schema, "id"), **VECTOR, **types_of(kept, *kept.names))
+
+
+def vector_table(counts: pa.Table, vectors: Matrix, schema: T.StructType) -> pa.Table:
+    """A block of counts with these vectors in their place."""
+    carried = counts["kept"].flatten() if "kept" in counts.column_names else []
+    return pa.table([counts["id"], *_lists(vectors.indptr, vectors.indices, vectors.data), *carried], schema.names)
 
 
 def vector_blocks(vectors: DataFrame) -> Materialized:

@@ -40,6 +40,7 @@ class Vocabulary:
     documents: int
     mean_length: float
     fingerprints: tuple[str, ...]  # There is one for the fitted terms, and one for each batch appended since.
+    shared_terms: int | None = None  # So many have a df above 1, and come first. Only a fresh fit knows.
 
     @property
     def terms(self) -> int:
@@ -55,8 +56,7 @@ def fit_vocabulary(frequencies: Materialized, corpora: Sequence[Counts], setting
         raise InputError(
             f"None of the {documents:,} documents has a term. Check --text-column and the options for terms."
         )
-    least = _as_count(settings.min_df, documents, math.ceil, 1)
-    most = _as_count(settings.max_df, documents, math.floor, documents)
+    least, most = df_bounds(settings, documents)
     wanted, pruned = frequencies, []
     if (least, most) != (1, documents):
         wanted, unwanted = _split(frequencies, (pc.field("df") >= least) & (pc.field("df") <= most))
@@ -67,12 +67,12 @@ def fit_vocabulary(frequencies: Materialized, corpora: Sequence[Counts], setting
             f"and at most {most:,} (--max-df). Lower --min-df or raise --max-df."
         )
     terms = _numbered(wanted, _idf_formula(frequencies, settings, documents), 0, settings.task_memory)
-    fingerprint = _fingerprint(terms)
+    fingerprint, shared = _fingerprint(terms), terms.tallies["shared"]
     if settings.max_features and settings.max_features < terms.rows:
         terms, unwanted = _split(terms, pc.field("index") < settings.max_features)
         pruned.append(unwanted)
     dropped = union_of_blocks(pruned).materialize() if pruned else None
-    return Vocabulary(terms, dropped, documents, tokens / documents, (fingerprint,))
+    return Vocabulary(terms, dropped, documents, tokens / documents, (fingerprint,), shared)
 
 
 def with_new_terms(model: Vocabulary, frequencies: Materialized, settings: Settings) -> tuple[Vocabulary, int]:
@@ -91,6 +91,13 @@ def with_new_terms(model: Vocabulary, frequencies: Materialized, settings: Setti
 def no_documents(settings: Settings) -> InputError:
     remedy = "No row meets --where; loosen it." if settings.where else "Check that it is the input you meant."
     return InputError(f"The input has no documents. {remedy}")
+
+
+def df_bounds(settings: Settings, documents: int) -> tuple[int, int]:
+    """The least and the greatest df of a term that stays."""
+    return _as_count(settings.min_df, documents, math.ceil, 1), _as_count(
+        settings.max_df, documents, math.floor, documents
+    )
 
 
 def _as_count(bound: int | str | None, documents: int, rounded: Callable[[Fraction], int], default: int) -> int:
@@ -127,10 +134,11 @@ def _numbered(frequencies: Materialized, idf: Idf, first: int, task_memory: int)
 
     def numbered(bucket: int, blocks: Iterator[Block]) -> Iterator[Block]:
         table = concatenated(tables_of(blocks)).sort_by(_ORDER)
-        indices, cf = np.arange(len(table), dtype=np.int32) + firsts[bucket], table["cf"].to_numpy()
-        table = table.add_column(0, "index", [indices]).append_column("idf", [idf(table["df"].to_numpy(), cf)])
+        indices = np.arange(len(table), dtype=np.int32) + firsts[bucket]
+        df, cf = table["df"].to_numpy(), table["cf"].to_numpy()
+        table = table.add_column(0, "index", [indices]).append_column("idf", [idf(df, cf)])
         checksum = (hashes_of(table["term"]) * (2 * indices.astype(np.uint64) + 1)).sum()
-        yield Block(table, tallies={"cf": int(cf.sum()), "checksum": int(checksum)})
+        yield Block(table, tallies={"cf": int(cf.sum()), "checksum": int(checksum), "shared": int((df > 1).sum())})
 
     return map_buckets(shuffled([ranges], count), numbered, SCHEMA).materialize()
 

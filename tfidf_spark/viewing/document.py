@@ -13,6 +13,8 @@ from tfidf_spark.viewing.output import Output
 def describe(output: Output, name: str, most: int) -> dict[str, Any]:
     """A document of an output, by its id as the user typed it."""
     tables = output.manifest.tables
+    if "duplicates" in tables:
+        raise InputError("An output of `dedupe` has no vectors. Look the id up in its table duplicates/.")
     if "vectors" not in tables:
         raise InputError("A saved model has no documents. Name the output of a run.")
     vector = _vector(output, name)

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from tfidf_spark.kernels.arrays import Matrix, factorize, matrix_of
 from tfidf_spark.kernels.text.folding import HANGUL, UNSPACED, Folding, folding, without_punctuation
-from tfidf_spark.kernels.text.ngrams import character_ngrams, word_ngrams
+from tfidf_spark.kernels.text.ngrams import character_ngrams, padded, word_fingerprints, word_ngrams
 from tfidf_spark.kernels.text.spelling import with_teh_marbuta, without_latin_accents
 from tfidf_spark.kernels.text.tokens import Tokens, given_terms, matches_of, words_of
 
@@ -32,6 +32,8 @@ class Analyzer:
     fold_spelling: bool = True
     drop_punctuation: bool = False
     pretokenized: bool = False  # Each text is then a list of its words.
+    keeps_short_texts: bool = False  # A text that is too short for one n-gram of words is then one term.
+    gives_fingerprints: bool = False  # Each n-gram of words is then a 64-bit hash.
 
     @property
     def ngram_sizes(self) -> int:
@@ -40,6 +42,11 @@ class Analyzer:
     def count(self, texts: pa.Array) -> tuple[Matrix, pa.Array]:
         """A matrix of counts with a row for each text, and the term of each column. Every term occurs."""
         words = self.words(texts)
+        if self.keeps_short_texts and not self.of_characters and self.ngram_range[0] > 1:
+            words = padded(words, self.ngram_range[0])
+        if self.gives_fingerprints:
+            grams = word_fingerprints(words, *self.ngram_range)
+            return grams.counted(), grams.terms
         if self.of_characters:
             parts, counts = list(character_ngrams(words.terms, *self.ngram_range)), words.counted()
             matrices = [counts @ part.counted() for part in parts]

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfidf_spark.kernels.arrays import Array, factorize, offsets_of, per_entry, positions_in_rows, unpack
+from tfidf_spark.kernels.hashing import factorize_hashes, hashes_of, mixed
 from tfidf_spark.kernels.text.tokens import Tokens, spans_of
 
 
@@ -30,6 +31,29 @@ def word_ngrams(words: Tokens, least: int, most: int) -> Iterator[Tokens]:
             grams = Tokens(offsets, numbers, terms)
         if size >= least:
             yield grams
+
+
+def word_fingerprints(words: Tokens, least: int, most: int) -> Tokens:
+    """The texts' runs of `least` to `most` words, each as a 64-bit hash, so that none need be spelled out."""
+    of_word = mixed(hashes_of(words.terms))[words.numbers]
+    words_left = per_entry(words.offsets[1:], words.offsets) - np.arange(len(of_word))
+    runs = np.empty((len(of_word), most - least + 1), np.uint64)
+    running = np.zeros_like(of_word)
+    for size in range(1, most + 1):  # A run that passes the end of its text is dropped below.
+        running = mixed(running + np.roll(of_word, 1 - size))
+        if size >= least:
+            runs[:, size - least] = running
+    fits = words_left[:, None] >= np.arange(least, most + 1)
+    numbers, distinct = factorize_hashes(runs[fits])
+    return Tokens(offsets_of(fits.sum(axis=1))[words.offsets], numbers, pa.array(distinct))
+
+
+def padded(words: Tokens, least: int) -> Tokens:
+    """Texts that have words but too few for an n-gram, filled up with empty ones so that each makes exactly one."""
+    lengths = np.diff(words.offsets)
+    missing = np.where(lengths > 0, np.maximum(least - lengths, 0), 0)
+    numbers = np.insert(words.numbers, np.repeat(words.offsets[1:], missing), len(words.terms))
+    return Tokens(offsets_of(lengths + missing), numbers, pa.concat_arrays([words.terms, pa.array([""])]))
 
 
 def character_ngrams(words: pa.Array, least: int, most: int) -> Iterator[Tokens]:

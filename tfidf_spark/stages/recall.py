@@ -1,0 +1,123 @@
+"""Neighbours at a stated recall: tune on one sample, search in buckets by term, and measure on another sample.
+
+Samples are drawn by the hash of the id, so the plan and the rows depend on the input alone.
+"""
+
+import logging
+from collections import Counter
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import types as T
+
+from tfidf_spark.dataflow.blocks import Blocks, Materialized
+from tfidf_spark.dataflow.frames import pieces, schema_of, types_of
+from tfidf_spark.dataflow.session import cores_of
+from tfidf_spark.kernels.arrays import Array, offsets_of, positions_in_rows
+from tfidf_spark.kernels.hashing import hashes_of, mixed
+from tfidf_spark.kernels.search.keys import heaviest_keys
+from tfidf_spark.search.buckets import buckets_for, routed, shared_terms_of, without_spare_copies
+from tfidf_spark.search.costs import Size
+from tfidf_spark.search.tuning import KEY_COUNTS, KeyCounts, meetings, plans_that_reach, recall_of, seconds_for
+from tfidf_spark.settings import Settings
+from tfidf_spark.stages.pairs import nearest_pairs, pairs_in_buckets
+
+logger = logging.getLogger(__name__)
+
+SEARCHED_SAMPLE = 2000
+"""So many documents are searched exactly to tune, and as many others to measure."""
+_COSTED_SAMPLE, _TUNED_RANKS = 20_000, 20
+_LONG_SECONDS = 360
+_TYPICAL_PLAN = (8, 8, 0.006)  # Large corpora reach 0.95 with about these keys, and compare this share of the pairs.
+
+Share = tuple[float, float]
+"""The documents whose ids hash into this part of the range from 0 to 1."""
+
+
+def pairs_at_recall(corpora: list[Materialized], settings: Settings) -> tuple[Blocks, float]:
+    """Ranked pairs, and the recall that they were measured to have. They are exact where that costs less."""
+    queries, index, is_one_corpus, memory = corpora[0], corpora[-1], len(corpora) == 1, settings.task_memory
+    size, share = size_of(queries, index, settings), min(SEARCHED_SAMPLE / max(queries.rows, 1), 0.5)
+    if settings.top_k != "all" and size.bucketed_seconds(2, 2, 0) < size.exhaustive_seconds():
+        sample = queries.map_tables(partial(_within, (0, 2 * share))).materialize()
+        truth = nearest_pairs(sample, index, replace(settings, explain=0), is_one_corpus).collect()
+        if plan := _cheapest_plan(_within((0, share), truth), queries, index, settings):
+            logger.info(f"documents ask under their {plan.asking} weightiest terms, and are found under {plan.indexed}")
+            size_routed = max(side.size * keys for side, keys in zip((queries, index), plan, strict=True))
+            buckets = buckets_for(size_routed, memory, cores_of(queries.spark))
+            asking, indexed = (
+                routed(side, partial(heaviest_keys, keys, shared_terms_of(index)), buckets, memory, by_key=True)
+                for side, keys in zip((queries, index), plan, strict=True)
+            )
+            indexed = without_spare_copies(indexed, settings.last_rank + 1, memory)
+            pairs = pairs_in_buckets(asking, indexed, settings, is_one_corpus).materialize()
+            fresh = partial(_within, (share, 2 * share))
+            found = pairs.map_tables(lambda table: fresh(table.select(["id", "score"]))).collect()
+            return pairs, recall_of(found.select(["id", "score"]), fresh(truth), settings.is_distance)
+    logger.info("the exact search costs less than any that reaches the recall")
+    return nearest_pairs(queries, index, settings, is_one_corpus), 1.0
+
+
+def announce_cost(queries: Materialized, index: Materialized, settings: Settings) -> None:
+    """Before a long exact search, say what it will take, and whether a stated recall would save most of that."""
+    size, rows = size_of(queries, index, settings), [Counter[int](), Counter[int]()]
+    for in_bucket, side in zip(rows, (queries, index), strict=True):
+        for block in side.sizes:
+            in_bucket[block.bucket] += block.rows
+    share = sum(count * rows[1][bucket] for bucket, count in rows[0].items()) / max(size.queries * size.indexed, 1)
+    if (seconds := size.exhaustive_seconds(share)) < _LONG_SECONDS:
+        return
+    cut = " at most" if settings.threshold is not None or settings.within else ""
+    logger.info(f"the exact search will take an estimated {seconds / 3600:,.1f} core-hours{cut}")
+    if not cut and (cheaper := size.bucketed_seconds(*_TYPICAL_PLAN)) < seconds / 2:
+        logger.info(f"--recall 0.95 would take about {cheaper / 3600:,.1f}, and miss one neighbour in twenty")
+
+
+def size_of(queries: Materialized, index: Materialized, settings: Settings) -> Size:
+    terms = (queries.tallies["weights"] + index.tallies["weights"]) / max(queries.rows + index.rows, 1)
+    return Size(queries.rows, index.rows, terms, min(settings.last_rank, index.rows))
+
+
+def _cheapest_plan(truth: pa.Table, queries: Materialized, index: Materialized, settings: Settings) -> KeyCounts | None:
+    size, step = size_of(queries, index, settings), pieces(settings.last_rank, _TUNED_RANKS)
+    truth = truth.filter((truth["rank"].to_numpy().astype(np.uint64) + hashes_of(truth["id"])) % step == 0)
+    # The two samples for costs lie at opposite ends, so that in one corpus a document seldom meets itself.
+    shares = (0.0, _COSTED_SAMPLE / queries.rows), (1 - _COSTED_SAMPLE / index.rows, 1.0)
+    asking, indexed = (
+        _keys(side, pc.unique(truth[name]), share, shared_terms_of(index))
+        for side, name, share in zip((queries, index), ("id", "neighbor_id"), shares, strict=True)
+    )
+    random = [_within(share, keys) for share, keys in zip(shares, (asking, indexed), strict=True)]
+    groups = [keys.filter(pc.field("place") == 0)["group"] for keys in random]
+    if not all(sampled := (len(groups[0]), len(groups[1]))):
+        return None
+    costs: dict[KeyCounts | None, float] = {None: size.exhaustive_seconds(meetings(*groups) / sampled[0] / sampled[1])}
+    for plan in plans_that_reach(settings.recall, truth, asking.drop_columns("group"), indexed.drop_columns("group")):
+        costs[plan] = seconds_for(plan, size, random[0], random[1], sampled)
+    return min(costs, key=costs.__getitem__)
+
+
+def _keys(vectors: Materialized, ids: pa.Array, share: Share, shared_terms: int) -> pa.Table:
+    """id, key, place and group, for these ids and those in a share."""
+
+    def keys(table: pa.Table) -> pa.Table:
+        table = table.filter(_is_within(share, table) | np.asarray(pc.is_in(table["id"], ids)))
+        rows, terms = heaviest_keys(max(KEY_COUNTS), shared_terms, table)
+        groups = mixed(hashes_of(table["group"])) if "group" in table.column_names else np.zeros(len(table), np.uint64)
+        groups, places = groups.view(np.int64)[rows], positions_in_rows(offsets_of(np.bincount(rows)))
+        return pa.table({"id": table["id"].take(rows), "key": terms + groups, "place": places, "group": groups})
+
+    numbers = dict.fromkeys(("key", "place", "group"), T.LongType())
+    return vectors.map_tables(keys, schema_of(**types_of(vectors.schema, "id"), **numbers)).collect()
+
+
+def _is_within(share: Share, table: pa.Table) -> Array:
+    places = mixed(hashes_of(table["id"])) / 2.0**64
+    return np.asarray((places >= share[0]) & (places < share[1]))
+
+
+def _within(share: Share, table: pa.Table) -> pa.Table:
+    return table.filter(_is_within(share, table))
