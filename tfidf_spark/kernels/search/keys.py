@@ -10,8 +10,7 @@ from tfidf_spark.kernels.arrays import Array, factorize, from_lists, offsets_of,
 from tfidf_spark.kernels.jit import kernel
 from tfidf_spark.kernels.measures import MEASURES
 from tfidf_spark.kernels.search.neighbors import Search
-from tfidf_spark.kernels.search.prefix import MARGIN, allowance_for
-from tfidf_spark.kernels.search.prefix import _loss as loss_of
+from tfidf_spark.kernels.search.postings import MARGIN, allowance_for, loss_of
 from tfidf_spark.kernels.search.rows import rows_of
 from tfidf_spark.kernels.search.scoring import TICKS, Rows, mass
 
@@ -36,7 +35,7 @@ def has_prefixes(search: Search) -> bool:
 def prefix_keys(search: Search, shared_terms: int, table: pa.Table) -> Keys:
     """Keys of which any two rows that reach the threshold have one in common.
 
-    At the rarest term that they share, neither has lost more than the whole allowance (see `prefix.py`). A term
+    At the rarest term that they share, neither has lost more than the whole allowance (see `postings.py`). A term
     from the index `shared_terms` on is in no other row, so it is no key.
     """
     assert search.threshold is not None
