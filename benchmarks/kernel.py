@@ -34,11 +34,15 @@ def table_of(vectors: Any) -> pa.Table:
 
 
 def our_seconds(search: Search, queries: pa.Table, index: pa.Table, k: int) -> float:
-    """CPU time, with the kernels compiled and loaded."""
-    for rows in (3000, None):
+    """CPU time. A short run is repeated, so that compiling or loading the kernels does not count."""
+
+    def seconds(rows: int | None) -> float:
         asking, started = queries[:rows], time.process_time()
         sum(map(len, nearest(search, asking, [asking if index is queries else index[:rows]], k)))
-    return time.process_time() - started
+        return time.process_time() - started
+
+    seconds(20_000)
+    return first if (first := seconds(None)) > 20 else seconds(None)
 
 
 def fastest(estimates: dict[str, float]) -> tuple[str, float]:

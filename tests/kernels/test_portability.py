@@ -17,7 +17,7 @@ AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+bmi2,+popcnt"
 def test_the_search_is_right_when_compiled_for_a_lesser_cpu(cpu):
     if cpu is AVX2 and platform.machine() != "x86_64":
         pytest.skip("needs an x86 CPU")
-    chosen = "(text_like or far_longer) and (cosine or manhattan)"
+    chosen = "(text_like or far_longer) and (cosine or manhattan) or (both_sides and cosine)"
     command = [sys.executable, "-m", "pytest", "-q", "tests/kernels/test_search.py", "-k", chosen]
     done = subprocess.run(command, cwd=ROOT, env=os.environ | cpu, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout

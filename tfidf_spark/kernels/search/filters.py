@@ -53,4 +53,4 @@ def undirected(table: pa.Table) -> pa.Table:
 @step
 def passes(queries: Rows, query: int, label: int, time: int) -> bool:
     """Whether a query takes a row of its group with this label and time."""
-    return bool(label != queries.labels[query] and time < queries.times[query])
+    return bool((label != queries.labels[query]) & (time < queries.times[query]))

@@ -22,7 +22,7 @@ import numpy as np
 
 from tfidf_spark.kernels.arrays import Array, offsets_of
 from tfidf_spark.kernels.jit import kernel, step
-from tfidf_spark.kernels.search.scoring import DISTANCES, ONE_SIDED, Rows, compiled, mass
+from tfidf_spark.kernels.search.scoring import DISTANCES, ONE_SIDED, Rows, Rule, compiled, mass
 
 MARGIN = 1e-6
 """Shares are raised and losses lowered by this much, far above the error of a sum or of a float32."""
@@ -40,6 +40,7 @@ class Postings(NamedTuple):
     losses: Array
     signatures: Array
     rows: Array
+    filters: Array  # [label, time] of each posting's row. It is empty if those bar no pair.
 
 
 @kernel
@@ -59,17 +60,19 @@ def bit_of(term: int) -> int:
     return ((term * 0x9E3779B1) & 0xFFFFFFFF) * BITS >> 32
 
 
-def index_prefixes(measure: int, floor: float, index: Rows, members: Array, width: int) -> Postings:
+def index_prefixes(rule: Rule, floor: float, index: Rows, members: Array, width: int) -> Postings:
     """Postings for every pair whose scaled signed score reaches the floor."""
     keys, signatures, rows = (np.empty(len(index.terms), kind) for kind in (np.int64, np.int64, np.int32))
     # A key has the term above the loss. Floats that are not negative sort as their bits do.
-    found = Postings(keys.view(np.uint32), keys.view(np.float32), signatures, rows)
-    count = _list_postings(measure, allowance_for(measure, floor), index, members, np.zeros(BITS), found)
+    found = Postings(keys.view(np.uint32), keys.view(np.float32), signatures, rows, np.empty((0, 2), np.int32))
+    count = _list_postings(rule.measure, allowance_for(rule.measure, floor), index, members, np.zeros(BITS), found)
     order = np.argsort(keys[:count])
     starts = offsets_of(np.bincount(found.starts[1 : 2 * count : 2], minlength=width)).astype(np.uint32)
     losses = found.losses[::2][order]
     del found, keys
-    return Postings(starts, losses, signatures[order], rows[order])
+    signatures, rows = signatures[order], rows[order]
+    filtered = rows if rule.is_filtered else rows[:0]
+    return Postings(starts, losses, signatures, rows, np.column_stack([index.labels[filtered], index.times[filtered]]))
 
 
 @kernel

@@ -15,6 +15,7 @@ from tfidf_spark.kernels.arrays import Array
 from tfidf_spark.kernels.jit import kernel, signed, step
 from tfidf_spark.kernels.search.admission import Scorer, consider, fetch_facts
 from tfidf_spark.kernels.search.best import fetch_list, score_needed
+from tfidf_spark.kernels.search.filters import passes
 from tfidf_spark.kernels.search.postings import BITS, MARGIN, WHOLE, Postings, allowance_for, bit_of, loss_of
 from tfidf_spark.kernels.search.scoring import DISTANCES, ONE_SIDED, TICKS, Rows, compiled, fetch_row, mass, spread
 from tfidf_spark.kernels.search.simd import bit_count, prefetch, sum_selected
@@ -161,25 +162,30 @@ def _may_match(
 
 @step
 def _sift(
-    measure: int,
-    allowance: float,
-    left: float,
-    size: float,
+    scorer: Scorer,
+    query: int,
+    limits: tuple[float, float],
     bits: int,
     postings: Postings,
     at: int,
     end: int,
     work: Work,
 ) -> tuple[int, int]:
-    """Queue the rows of some postings that pass both tests. Return where that stopped, and how many there are."""
-    count = 0
+    """Queue some postings that pass every test. Return where that stopped, and how many there are.
+
+    The limits are the allowance, and the most that a row may lose.
+    """
+    measure, size, (allowance, left), count = scorer.rule.measure, scorer.queries.sizes[query], limits, 0
     while at < end and count < QUEUE and postings.losses[at] <= left:
         # Losses ascend, so the first of a run tells the least that any of it must match. That test needs no branch.
         least_share = _least_share(measure, _left(measure, allowance, float(postings.losses[at])), size)
         least_matched, passed = int(max(least_share, 0.0) * WHOLE), count
         for posting in range(np.uint32(at), np.uint32(min(at + RUN, end))):
             work.queue[np.uint32(passed)] = posting
-            passed += sum_selected(work.table, postings.signatures[posting]) >= least_matched
+            is_wanted = sum_selected(work.table, postings.signatures[posting]) >= least_matched
+            if scorer.rule.is_filtered:
+                is_wanted &= passes(scorer.queries, query, postings.filters[posting, 0], postings.filters[posting, 1])
+            passed += is_wanted
         at = min(at + RUN, end)
         for posting in work.queue[count:passed]:
             signature, row_loss = postings.signatures[posting], float(postings.losses[posting])
@@ -190,7 +196,7 @@ def _sift(
 
 @step
 def _walk(scorer: Scorer, query: int, term: int, own_loss: float, bits: int, postings: Postings, work: Work) -> int:
-    """Score the rows in one term's postings that pass both tests. Return the cost, or -1 past the query's prefix."""
+    """Score the rows in one term's postings that pass every test. Return the cost, or -1 past the query's prefix."""
     measure, index, size = scorer.rule.measure, scorer.indexed, scorer.queries.sizes[query]
     scale = _scale(measure, (size, work.most_size))
     at, end = signed(postings.starts[term]), signed(postings.starts[term + 1])
@@ -200,7 +206,7 @@ def _walk(scorer: Scorer, query: int, term: int, own_loss: float, bits: int, pos
         left = _left(measure, allowance, own_loss)
         if left < 0:
             return cost + at if at > postings.starts[term] else -1
-        at, count = _sift(measure, allowance, left, size, bits, postings, at, end, work)
+        at, count = _sift(scorer, query, (allowance, left), bits, postings, at, end, work)
         for i in range(count):
             work.queue[i] = row = signed(postings.rows[work.queue[i]])
             fetch_facts(scorer, row)

@@ -101,7 +101,7 @@ class Segment:
         if self.rule.measure not in DISTANCES:
             filling = SCORED_PER_PLACE * best.signed_scores.shape[1] * np.mean(floors[suited] <= 1 / TICKS)
             sweep_cost += float(filling * (prefix.SCORING_COST + 2 * len(self.index.terms) / len(self.index.sizes)))
-        postings = index_prefixes(self.rule.measure, floors[suited].min(), self.index, self._members, self.width)
+        postings = index_prefixes(self.rule, floors[suited].min(), self.index, self._members, self.width)
         # The trial has lists of its own, so that a failure leaves all queries alike.
         tried = suited[:: max(1, len(suited) // TRIAL_QUERIES)]
         lists = start_best(best.thresholds[tried], best.signed_scores.shape[1])

@@ -24,9 +24,19 @@ from tfidf_spark.kernels.search.harvest import (
     score_queue,
     span_cut,
 )
-from tfidf_spark.kernels.search.scoring import PRODUCTS, Rows, fetch_row, mass
+from tfidf_spark.kernels.search.scoring import PRODUCTS, Rows, mass
 from tfidf_spark.kernels.search.simd import STRIP, add_capped, prefetch, sum_strip
-from tfidf_spark.kernels.search.tiles import FULL, LUMP, MOST_COLUMNS, Head, Tail, Tile, aligned_zeros, unit_factor
+from tfidf_spark.kernels.search.tiles import (
+    FULL,
+    LUMP,
+    MOST_COLUMNS,
+    Head,
+    Tail,
+    Tile,
+    aligned_zeros,
+    fetch_terms,
+    unit_factor,
+)
 
 BATCH = 256
 """The most queries that pass over a strip while it is in the nearest caches."""
@@ -102,7 +112,7 @@ def _sweep(scorer: Scorer, chosen: Array, tile: Tile, mean_lump: float, work: Wo
     for first in range(0, len(chosen), len(work.sums)):
         batch = chosen[first : first + len(work.sums)]
         for slot, query in enumerate(batch):
-            fetch_row(queries, chosen[min(first + slot + 2, len(chosen) - 1)])
+            fetch_terms(queries, chosen, first + slot, tile.places)
             cut = span_cut(probe_for(rule, queries, query, signed(0), tile), scorer.best, tile.spans, -1)
             work.slots[slot + 1, _HEAD], work.slots[slot + 1, _TAIL] = work.slots[slot, _HEAD], work.slots[slot, _TAIL]
             if cut <= FULL or len(row_cuts):

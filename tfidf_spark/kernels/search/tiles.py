@@ -18,7 +18,7 @@ import numpy.typing as npt
 from tfidf_spark.kernels.arrays import Array
 from tfidf_spark.kernels.jit import kernel, signed, step
 from tfidf_spark.kernels.search.scoring import PRODUCTS, Rows, fetch_row, mass
-from tfidf_spark.kernels.search.simd import CHUNK, STRIP
+from tfidf_spark.kernels.search.simd import CHUNK, STRIP, prefetch
 
 FULL = 65535
 """The largest sum."""
@@ -30,6 +30,8 @@ LUMP_SHARE = 0.022
 LONG_HEAD = 160
 """Rows with more head terms than this are long. They are slow to score and their scores lie close together,
 so they get the tightest bound: no lump, and 16 bits for a weight where others have 8."""
+CACHED_TERMS = 1 << 18
+"""A table by term with no more entries is in the cache without being fetched."""
 
 LUMP = 0
 
@@ -118,12 +120,22 @@ def unit_factor(measure: int, size: float) -> float:
     return float(1.0 / np.sqrt(size)) if measure in PRODUCTS else 1.0
 
 
+@step
+def fetch_terms(rows: Rows, chosen: Array, at: int, places: Array) -> None:
+    """Start to fetch the rows that are chosen after this one, and the places of the next one's terms."""
+    fetch_row(rows, chosen[min(at + 3, len(chosen) - 1)])
+    if len(places) > CACHED_TERMS:
+        row = chosen[min(at + 1, len(chosen) - 1)]
+        for entry in range(rows.offsets[row], rows.offsets[row + 1]):
+            prefetch(places, 2 * signed(rows.terms[entry]))
+
+
 @kernel
 def _count_rows(index: Rows, members: Array, places: Array, terms: Array) -> int:
     """Count each term's rows in `places`, list the terms, and return their number."""
     count = 0
     for at, row in enumerate(members):
-        fetch_row(index, members[min(at + 4, len(members) - 1)])
+        fetch_terms(index, members, at, places)
         for entry in range(index.offsets[row], index.offsets[row + 1]):
             terms[count] = term = index.terms[entry]
             count += places[term, 1] == 0
@@ -133,7 +145,8 @@ def _count_rows(index: Rows, members: Array, places: Array, terms: Array) -> int
 
 @kernel
 def _measure_columns(measure: int, index: Rows, members: Array, places: Array, largest: Array, shares: Array) -> None:
-    for row in members:
+    for at, row in enumerate(members):
+        fetch_terms(index, members, at, places)
         factor, share = unit_factor(measure, index.sizes[row]), 1.0 / index.sizes[row]
         for entry in range(index.offsets[row], index.offsets[row + 1]):
             column, weight = places[index.terms[entry], 0], index.weights[entry]
@@ -154,6 +167,7 @@ def _set_level(head: Head, position: int, column: int, weight: float) -> None:
 def _fill(measure: int, index: Rows, members: Array, places: Array, head: Head, tail: Tail) -> None:
     largest_lump = 1e-190
     for position, row in enumerate(members):
+        fetch_terms(index, members, position, places)
         factor, lump = unit_factor(measure, index.sizes[row]), 0.0
         for entry in range(index.offsets[row], index.offsets[row + 1]):
             term, weight = index.terms[entry], index.weights[entry] * factor
