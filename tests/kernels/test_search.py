@@ -211,6 +211,15 @@ def test_clusters_join_two_sets_of_twins_whose_first_rows_have_one_label():
     assert brute.clusters(vectors, links) == brute.clusters(vectors, expected)
 
 
+def test_clusters_reach_every_copy_under_two_filters_with_few_links():
+    keys = range(300)
+    filters = {"across": {key: key % 2 for key in keys}, "before": {key: key % 3 for key in keys}}
+    table = table_of({key: {0: 1.0} for key in keys}, **filters)
+    links = rows_of(reaching(Search(threshold=0.9), table, [table], 10_000, max_duplicates=2))
+    assert len(links) == 300 * 2 * 2  # Two copies for each of the two other times.
+    assert {size for *_, size in brute.clusters(keys, links)} == {300}
+
+
 def test_twins_whose_distances_differ_only_by_the_order_of_a_sum():
     # Each row's own term lies before or after the query's own, and at this size the last digit is kept.
     chance = random.Random(3)

@@ -17,8 +17,8 @@ NEVER = 2**31 - 1
 NO_LABEL = -1
 
 
-def with_filters(queries: Rows, index: Rows, asking: pa.Table, indexed: pa.Table) -> tuple[Rows, Rows]:
-    """Both sides with the numbers for the columns that their tables have."""
+def with_filters(queries: Rows, index: Rows, asking: pa.Table, indexed: pa.Table, order: str) -> tuple[Rows, Rows]:
+    """Both sides with the numbers for the columns that their tables have. Times follow `before` in this order."""
 
     def values(name: str) -> pa.Array:
         tables = [asking] if asking is indexed else [asking, indexed]
@@ -35,7 +35,9 @@ def with_filters(queries: Rows, index: Rows, asking: pa.Table, indexed: pa.Table
         labels = of_both(factorize(values("across"))[0])
     if "before" in indexed.column_names:
         numbers, distinct = factorize(values("before"))
-        ranks = pc.rank(distinct, tiebreaker="dense").to_numpy() * distinct.is_valid().to_numpy(zero_copy_only=False)
+        ranks = pc.rank(distinct, order, tiebreaker="dense").to_numpy() * distinct.is_valid().to_numpy(
+            zero_copy_only=False
+        )
         times = of_both(ranks[numbers])
         times[1][times[1] == 0] = NEVER  # A null is 0 for a query, and nothing is earlier than that.
     return (

@@ -84,27 +84,31 @@ def reaching(
     Then, of each set of twins that a query takes, only so many of the first need be found, and the first with
     another label than theirs. That takes each pair to be searched from both ends, so `before` loses its direction.
     """
+    orders = ["ascending"]
     if max_duplicates and "before" in queries.column_names:
-        if "across" in queries.column_names:  # A row has just one label, so here every pair is listed.
-            max_duplicates = None
+        if "across" in queries.column_names:
+            orders.append("descending")
         else:
             queries, segments = undirected(queries), filter(len, map(undirected, segments))
     asking = rows_of(search.code, queries)
     for table in segments if len(queries) else ():
-        segment, indices = _segment(search, asking, queries, table, max_duplicates or len(table))
-        for hits in segment.reaching(search.floors(queries), capacity):
-            named = _named(search, segment, hits, table, indices)
-            yield _finished(search, queries, _without_self(search, queries, named))
+        for order in orders:
+            segment, indices = _segment(search, asking, queries, table, max_duplicates or len(table), order)
+            if len(orders) > 1:  # With two filters, only a twin that agrees on both can stand in for another.
+                segment.find_twins_of_every_kind()
+            for hits in segment.reaching(search.floors(queries), capacity):
+                named = _named(search, segment, hits, table, indices)
+                yield _finished(search, queries, _without_self(search, queries, named))
 
 
 def _segment(
-    search: Search, asking: Rows, queries: pa.Table, table: pa.Table, max_duplicates: int
+    search: Search, asking: Rows, queries: pa.Table, table: pa.Table, max_duplicates: int, order: str = "ascending"
 ) -> tuple[Segment, Array]:
     by_id = pc.sort_indices(table["id"]).to_numpy().astype(np.int64)
     id_order = np.empty(len(by_id), np.int32)
     id_order[by_id] = np.arange(len(by_id))
     index = (asking if table is queries else rows_of(search.code, table))._replace(id_order=id_order)
-    sides = with_filters(asking, index, queries, table)
+    sides = with_filters(asking, index, queries, table, order)
     return Segment(search.code, *sides, by_id, max_duplicates), index.terms.view(np.int32)
 
 

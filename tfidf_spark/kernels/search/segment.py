@@ -49,6 +49,10 @@ class Segment:
         self._members = members[~is_among_few]
         self._few = members[is_among_few][np.argsort(groups[is_among_few], kind="stable")]
 
+    def find_twins_of_every_kind(self) -> None:
+        """From now on, find the first `max_duplicates` twins with each label and time."""
+        self._crowds = self._crowds._replace(most=len(self._by_id))
+
     def improve(self, best: Best) -> Hits:
         """Offer this segment's rows to each query's best so far. Return those that won a place, the best first."""
         return self._search(self.queries, best)
