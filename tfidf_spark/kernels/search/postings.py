@@ -71,7 +71,7 @@ def index_prefixes(rule: Rule, floor: float, index: Rows, members: Array, width:
     losses = found.losses[::2][order]
     del found, keys
     signatures, rows = signatures[order], rows[order]
-    filtered = rows if rule.is_filtered else rows[:0]
+    filtered: Array = rows if rule.is_filtered else rows[:0]
     return Postings(starts, losses, signatures, rows, np.column_stack([index.labels[filtered], index.times[filtered]]))
 
 
