@@ -3,6 +3,7 @@
 import sys
 
 from tfidf_spark.cli import main
+from tfidf_spark.job.outcome import with_outcome_reported
 
 if __name__ == "__main__":
-    sys.exit(main(["run", *sys.argv[1:]]))
+    sys.exit(with_outcome_reported(lambda: main(["run", *sys.argv[1:]])))

@@ -1,7 +1,7 @@
 """What the library asks of a Spark session. A Spark Connect session has no context, so it gets other means."""
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,6 +10,9 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from tfidf_spark.errors import input_errors_unwrapped
+
+_NO_REAL_LIMIT = 10_000  # A limit of this many executors says nothing about the cluster.
+_CORES_WITHOUT_LIMIT = 64  # Spark asks for executors only when tasks wait, so a plan for those at hand never grows.
 
 
 def context_of(spark: SparkSession) -> SparkContext | None:
@@ -38,12 +41,26 @@ def materialize(frame: DataFrame, eager: bool = True) -> DataFrame:
 
 
 def cores_of(spark: SparkSession) -> int:
-    """How many tasks can run at once."""
+    """How many tasks can run at once, when the cluster has given all the executors that it may."""
     if stated := spark.conf.get("spark.sql.leafNodeDefaultParallelism", None):
         return int(stated)
     if context := context_of(spark):
-        return context.defaultParallelism
+        return max(context.defaultParallelism, promised_cores(lambda key, unset: spark.conf.get(key, None) or unset))
     return spark.range(1 << 16).select(F.spark_partition_id()).distinct().count()  # A range has a partition for each.
+
+
+def promised_cores(setting: Callable[[str, str], str]) -> int:
+    """The task slots that a cluster's settings allow, or else 0. Spark counts only executors that have registered."""
+    master = setting("spark.master", "local")
+    if master.partition("[")[0] == "local" or setting("spark.default.parallelism", ""):
+        return 0
+    each, per_task = int(setting("spark.executor.cores", "1")), int(setting("spark.task.cpus", "1"))
+    if setting("spark.dynamicAllocation.enabled", "false").lower() == "true":
+        executors = int(setting("spark.dynamicAllocation.maxExecutors", str(_NO_REAL_LIMIT)))
+        slots = executors * (each // per_task) if executors < _NO_REAL_LIMIT else _CORES_WITHOUT_LIMIT
+    else:  # A standalone master ignores the number of executors.
+        slots = int(setting("spark.executor.instances", "0")) * (each // per_task) * master.startswith(("yarn", "k8s"))
+    return min(slots, int(setting("spark.cores.max", str(slots * per_task))) // per_task)
 
 
 @contextmanager

@@ -1,6 +1,8 @@
 """The job's Spark session: its own on this machine, or the one that spark-submit set up."""
 
+import logging
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -11,6 +13,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import psutil
+from py4j.protocol import Py4JError
 from pyspark import SparkConf, SparkContext
 from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
@@ -18,7 +21,7 @@ from pyspark.sql import SparkSession
 from tfidf_spark.errors import InputError
 from tfidf_spark.job.signals import catch_signals
 from tfidf_spark.settings import Settings
-from tfidf_spark.storage import without_secrets
+from tfidf_spark.storage import Storage, locate_in_jvm, without_secrets
 
 JOB_CONF = {
     "spark.app.name": "tfidf-spark",
@@ -33,6 +36,9 @@ JOB_CONF = {
     "spark.python.sql.dataFrameDebugging.enabled": "false",
 }
 """Defaults wherever the job runs. They give way to whatever the user set."""
+
+_CATALOG = "spark.sql.catalogImplementation"
+_METASTORE_SETTING = re.compile(r"hive\.metastore\.|javax\.jdo\.option\.ConnectionURL")
 
 _JAVA_OPTIONS = (
     "-XX:+UseParallelGC",
@@ -79,7 +85,7 @@ def _memory() -> int:
 def job_session(settings: Settings) -> Iterator[SparkSession]:
     """A session for one run."""
     with ExitStack() as stack:
-        if "PYSPARK_GATEWAY_PORT" in os.environ:
+        if is_submitted():
             context = _submitted_context(settings)
         else:
             context = _own_context(
@@ -87,9 +93,23 @@ def job_session(settings: Settings) -> Iterator[SparkSession]:
             )
         stack.callback(context.stop)
         catch_signals()
-        spark = SparkSession.builder.getOrCreate()
+        spark = SparkSession.builder.config(map=_catalog_conf(context)).getOrCreate()
         threading.Thread(target=_start_workers, args=(spark,), daemon=True).start()
         yield spark
+
+
+def _catalog_conf(context: SparkContext) -> dict[str, Any]:
+    """Use Hive's metastore if there is one. spark-sql and the shells do, but a submitted job has to ask."""
+    conf, jvm = context._conf, _jvm()  # The public `getConf` makes a copy, at several calls for each setting.
+    on_class_path = jvm.Thread.currentThread().getContextClassLoader().getResource
+    has_metastore = (
+        on_class_path("hive-site.xml")
+        or _METASTORE_SETTING.search(conf.toDebugString())
+        or Path("metastore_db").is_dir()
+    )
+    if has_metastore and on_class_path("org/apache/hadoop/hive/conf/HiveConf.class"):
+        return {_CATALOG: conf.get(_CATALOG, "hive")}
+    return {}
 
 
 def _start_workers(spark: SparkSession) -> None:
@@ -98,13 +118,46 @@ def _start_workers(spark: SparkSession) -> None:
         spark.range(0, 1, 1, 1).mapInArrow(lambda batches: batches, "id long").collect()
 
 
-def _submitted_context(settings: Settings) -> SparkContext:
-    # Only private API reaches the JVM before the context exists, which is when its logging must be set.
+def is_submitted() -> bool:
+    """Whether spark-submit started this process."""
+    return "PYSPARK_GATEWAY_PORT" in os.environ
+
+
+def _jvm() -> Any:
+    """Only private API reaches the JVM before the context exists and after it has stopped."""
     SparkContext._ensure_initialized()
-    conf = SparkConf()
+    return SparkContext._jvm
+
+
+def submitted_file(setting: str) -> tuple[Storage, str] | None:
+    """The file that a submitted setting names, with the submitted credentials. This needs no context."""
+    spark = (jvm := _jvm()).org.apache.spark
+    conf = spark.SparkConf()
+    if not conf.contains(setting):
+        return None
+    return locate_in_jvm(conf.get(setting), jvm, spark.deploy.SparkHadoopUtil.get().newConfiguration(conf))
+
+
+def fail_yarn_application(status: int, cause: str) -> None:
+    """If this driver is YARN's application master, end it with the cause as the diagnostics that spark-submit prints.
+
+    Spark's own would be "User application exited with status N", and there is no public way to give others.
+    """
+    if "SPARK_YARN_STAGING_DIR" not in os.environ or "CONTAINER_ID" not in os.environ:
+        return
+    logging.disable()  # The JVM may be gone before it has answered, and Py4J would log a traceback.
+    with suppress(Py4JError):
+        jvm = _jvm()
+        jvm.System.err.println(cause)  # Of a master that has not yet registered, YARN quotes the JVM's stderr.
+        companion = getattr(getattr(jvm.org.apache.spark.deploy.yarn, "ApplicationMaster$"), "MODULE$")
+        master = getattr(companion, "org$apache$spark$deploy$yarn$ApplicationMaster$$master")()
+        master.finish(jvm.org.apache.hadoop.yarn.api.records.FinalApplicationStatus.FAILED, status, cause)
+
+
+def _submitted_context(settings: Settings) -> SparkContext:
+    jvm, conf = _jvm(), SparkConf()
     for key, value in (JOB_CONF | dict(settings.conf)).items():
         conf.setIfMissing(key, value)
-    jvm: Any = SparkContext._jvm
     has_own_logging = any(
         jvm.System.getProperty(name) for name in ("log4j.configurationFile", "log4j2.configurationFile")
     )

@@ -1,9 +1,12 @@
 """Which files an INPUT means, and their format. No file is passed over without being counted."""
 
+import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
-from pyspark.errors import AnalysisException, ParseException
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import ParseException, PySparkException
 from pyspark.sql import SparkSession
 
 from tfidf_spark.errors import InputError, listed
@@ -14,6 +17,8 @@ from tfidf_spark.settings import Settings
 from tfidf_spark.storage import WILDCARD, Entry, LocalStorage, Storage, locate, without_secrets
 
 _FAMILIES = {"tsv": "csv", "jsonl": "json", "ndjson": "json", "lines": "text", "feather": "arrow", "ipc": "arrow"}
+_SAME_STORE = (("s3", "s3a", "s3n"), ("abfs", "abfss"), ("wasb", "wasbs"))
+_NAME_PART = re.compile(r"`((?:[^`]|``)+)`|([^.`\s][^.`]*)")
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -50,7 +55,7 @@ def find_source(spark: SparkSession, location: str, settings: Settings, default_
         return _table(spark, location.removeprefix("table:"))
     if wanted and _FAMILIES.get(wanted, wanted) not in FORMATS:
         is_path = "/" in location and not location.startswith("jdbc:")
-        return Source(location, settings.format or "", [locate(location, spark)[1]] if is_path else [])
+        return Source(location, settings.format or "", _roots_of_table(spark, location) if is_path else [])
     try:
         return _files(location, *locate(location, spark), settings, default_format)
     except OSError as error:
@@ -92,7 +97,8 @@ def _files(location: str, storage: Storage, path: str, settings: Settings, defau
     is_list = not wanted and is_one_file and not settings.split and without_compression(path).lower().endswith(".txt")
     kind = "lines" if is_list else wanted if wanted in ("lines", "tsv") else family
     files = [InputFile(file.path, name_of(file.path), file.size) for file in chosen]
-    return Source(location, kind if files else "text", [root.path for root in roots], storage, base, files, passed_over)
+    read = [path for root in roots for path in _under_each_scheme(root.path)]
+    return Source(location, kind if files else "text", read, storage, base, files, passed_over)
 
 
 def is_hidden_from_spark(name: str) -> bool:
@@ -109,14 +115,30 @@ def _no_files(shown: str, passed_over: list[str]) -> InputError:
 
 
 def _table(spark: SparkSession, name: str) -> Source:
+    # The name cannot be a parameter of the query, because on Spark 4.1 Delta's parser drops those.
+    quoted = ".".join(f"`{inside or bare.strip()}`" for inside, bare in _NAME_PART.findall(name))
     try:
         spark.table(name)
-        described = spark.sql("DESCRIBE TABLE EXTENDED IDENTIFIER(:name)", {"name": name}).collect()
-    except (AnalysisException, ParseException):
-        raise InputError(f"There is no table {name!r}. Check its name and the session's catalog settings.") from None
-    return Source(
-        name, "table", [locate(row[1], spark)[1] for row in described if row[0] == "Location" and "/" in row[1]]
-    )
+        described = spark.sql(f"DESCRIBE TABLE EXTENDED {quoted}").collect()
+    except (PySparkException, Py4JJavaError) as error:
+        said = without_secrets(str(getattr(error, "java_exception", error))).strip().partition("\n")[0]
+        is_missing = isinstance(error, ParseException) or "_NOT_FOUND]" in said
+        cause = f"There is no table {name!r}" if is_missing else f"Spark cannot open the table {name!r} ({said[:500]})"
+        raise InputError(f"{cause}. Check its name and the session's catalog settings.") from None
+    places = [row[1] for row in described if row[0] == "Location" and "/" in row[1]]
+    return Source(name, "table", [root for place in places for root in _roots_of_table(spark, place)])
+
+
+def _roots_of_table(spark: SparkSession, place: str) -> list[str]:
+    with suppress(InputError):  # Iceberg, for one, reads S3 with a client of its own, and needs no Hadoop connector.
+        place = locate(place, spark)[1]
+    return _under_each_scheme(place.rstrip("/"))
+
+
+def _under_each_scheme(path: str) -> list[str]:
+    """One bucket may be named in several ways, and OUTPUT may use another than INPUT."""
+    scheme, _, rest = path.partition("://")
+    return next(([f"{each}://{rest}" for each in alike] for alike in _SAME_STORE if scheme in alike), [path])
 
 
 def _roots(storage: Storage, path: str) -> tuple[str, list[Entry]]:
