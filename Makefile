@@ -6,8 +6,10 @@ DATA ?= ../shared/data
 BIN := $(abspath $(VENV))/bin
 # Activates the environment, and the project's own Java if it has one.
 WITH := PATH="$(BIN):$$PATH" scripts/with-java
+CONDA_seaweedfs := seaweedfs>=4.18,<5
+CONDA_postgresql := postgresql
 
-.PHONY: run test test-slow test-spark-3.5 test-local-cluster test-connect cluster-test scale-test lint package bench quality clean
+.PHONY: run test test-slow test-spark-3.5 test-local-cluster test-connect cluster-test scale-test lake-test lake-test-quick lint package bench quality clean
 .DELETE_ON_ERROR:
 
 run: $(VENV)/.installed
@@ -36,6 +38,17 @@ cluster-test: $(VENV)/.installed-dev package
 scale-test: $(VENV)/.installed-dev package
 	$(WITH) pytest -q -s -m scale $(TESTS)
 
+# The lake tests need mvn and micromamba. They run on the Spark versions for which Iceberg and Delta have jars.
+lake-test: package .lake/jars/hadoop.fetched .lake/airflow.fetched
+	$(MAKE) lake-on-3.5
+	$(MAKE) lake-on-4.1
+
+lake-test-quick:
+	$(MAKE) lake-on-3.5 TESTS='-k "s3 or iceberg"'
+
+lake-on-3.5 lake-on-4.1: lake-on-%: .lake/jars/spark-%.fetched .lake/seaweedfs.fetched .lake/postgresql.fetched
+	$(MAKE) test VENV=.venv-$* SPARK='pyspark==$*.*' TESTS='-n 0 -m lake tests/lake $(TESTS)'
+
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -52,7 +65,7 @@ quality: $(VENV)/.installed-dev
 	$(WITH) python -m benchmarks.quality $(DATA)
 
 clean:
-	rm -rf .venv .venv-3.5 .java build dist out
+	rm -rf .venv .venv-* .java .lake build dist out
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -61,6 +74,22 @@ $(VENV)/.installed: pyproject.toml
 
 $(VENV)/.installed-dev: $(VENV)/.installed
 	$(BIN)/pip install -q -e '.[dev]' '$(SPARK)'
+	touch $@
+
+.lake/jars/%.fetched: tests/lake/pom.xml
+	rm -rf .lake/jars/$*
+	scripts/with-java mvn -B -q -f $< -P $* -Dmaven.repo.local="$(CURDIR)/.lake/maven" -DexcludeTransitive \
+		-DoutputDirectory="$(CURDIR)/.lake/jars/$*" org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies
+	touch $@
+
+.lake/seaweedfs.fetched .lake/postgresql.fetched: .lake/%.fetched:
+	rm -rf .lake/$*
+	micromamba create -q -y -r "$(CURDIR)/.lake/mamba" -p "$(CURDIR)/.lake/$*" --override-channels -c conda-forge '$(CONDA_$*)'
+	touch $@
+
+.lake/airflow.fetched:
+	$(PYTHON) -m venv .lake/airflow
+	.lake/airflow/bin/pip install -q --no-compile 'apache-airflow-core>=3,<4' apache-airflow-providers-apache-spark
 	touch $@
 
 # PySpark is left out: a cluster brings its own. The Python itself is a link to $(PYTHON)'s.
