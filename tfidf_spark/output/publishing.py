@@ -146,7 +146,7 @@ class Staging:
         """Clean up for the other outputs in this folder, because a dated OUTPUT is never run again."""
         for runs in self.storage.children(self._parent or "/"):
             if runs.name.startswith(".") and runs.name.endswith(_SUFFIX) and runs.path != self._runs:
-                with suppress(OSError, ValueError):  # It may be busy, damaged or another user's.
+                with suppress(Exception):  # It may be busy, damaged or another user's, and this run is done.
                     sibling = Staging(self.storage, f"{self._parent}/{runs.name[1 : -len(_SUFFIX)]}", False)
                     if sibling._runs == self.storage.real(runs.path):  # A link might lead anywhere.
                         sibling._tidy()
