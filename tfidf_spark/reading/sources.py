@@ -114,12 +114,15 @@ def _no_files(shown: str, passed_over: list[str]) -> InputError:
     )
 
 
+def quoted_table(name: str) -> str:
+    """A table's name for a query. It cannot be a parameter, because on Spark 4.1 Delta's parser drops those."""
+    return ".".join(f"`{inside or bare.strip()}`" for inside, bare in _NAME_PART.findall(name))
+
+
 def _table(spark: SparkSession, name: str) -> Source:
-    # The name cannot be a parameter of the query, because on Spark 4.1 Delta's parser drops those.
-    quoted = ".".join(f"`{inside or bare.strip()}`" for inside, bare in _NAME_PART.findall(name))
     try:
         spark.table(name)
-        described = spark.sql(f"DESCRIBE TABLE EXTENDED {quoted}").collect()
+        described = spark.sql(f"DESCRIBE TABLE EXTENDED {quoted_table(name)}").collect()
     except (PySparkException, Py4JJavaError) as error:
         said = without_secrets(str(getattr(error, "java_exception", error))).strip().partition("\n")[0]
         is_missing = isinstance(error, ParseException) or "_NOT_FOUND]" in said

@@ -11,21 +11,37 @@ from tfidf_spark.dataflow.blocks import in_order_of_id
 from tfidf_spark.dataflow.frames import pieces
 from tfidf_spark.dataflow.session import cores_of
 from tfidf_spark.errors import InputError
-from tfidf_spark.reading.sources import Source
+from tfidf_spark.reading.sources import Source, quoted_table
 from tfidf_spark.settings import Settings
 from tfidf_spark.storage import without_secrets
 
+_TIME_TRAVEL = {"versionasof": "VERSION", "timestampasof": "TIMESTAMP"}
 _WORTH_SPREADING = 32 << 20
 
 
 def read_with_spark(spark: SparkSession, source: Source, settings: Settings) -> DataFrame:
     """The source's rows."""
     options = dict(settings.read_option)
+    query = _time_travel_query(source, options) if spark.version.startswith("3.") else None
     with spark_errors_reported(source, options):
+        if query:
+            return spark.sql(query)
         reader = spark.read.options(**options)
         if source.format == "table":
             return reader.table(source.location)
         return reader.format(source.format).load(source.location if source.location != "-" else None)
+
+
+def _time_travel_query(source: Source, options: dict[str, str]) -> str | None:
+    """Spark 3.5 ignores these options for a catalog's table, and would read its present rows. Its SQL does not."""
+    if source.format != "table" or not (asked := [key for key in options if key.lower() in _TIME_TRAVEL]):
+        return None
+    if len(options) > 1 or not re.fullmatch(r"[\w .:+/-]+", point := options[asked[0]]):
+        raise InputError(
+            f"On Spark 3.5, {asked[0]} must be a table's only read option, and a plain version or time. "
+            "Drop the others, or give the table's path."
+        )
+    return f"SELECT * FROM {quoted_table(source.location)} {_TIME_TRAVEL[asked[0].lower()]} AS OF '{point}'"
 
 
 @contextmanager
