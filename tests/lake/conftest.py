@@ -114,6 +114,7 @@ def iceberg(s3, postgres):
     settings = {
         "type": "jdbc",
         "uri": postgres,
+        "jdbc.schema-version": "V1",
         "jdbc.user": KEY,
         "jdbc.password": SECRET,
         "warehouse": "s3://lake/iceberg",
