@@ -30,7 +30,7 @@ test-local-cluster:
 	TFIDF_TEST_SESSION=cluster $(MAKE) test TESTS='-n 0 -m local_cluster'
 
 test-connect:
-	TFIDF_TEST_SESSION=connect $(MAKE) test TESTS=tests/stages
+	TFIDF_TEST_SESSION=connect $(MAKE) test TESTS='tests/stages tests/job/test_live_session.py'
 
 cluster-test: $(VENV)/.installed-dev package
 	$(WITH) pytest -q -m cluster $(TESTS)

@@ -106,6 +106,8 @@ def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def _run(arguments: argparse.Namespace) -> None:
     given = given_options(arguments)
+    if os.name == "nt":
+        raise InputError("The job does not run on Windows. Use WSL, or a container.")
     # These are imported here, so that the other commands and `--help` do not wait for Spark.
     gc.disable()  # Modules make many objects and no garbage.
     from tfidf_spark.job.earlier import settings_before_spark

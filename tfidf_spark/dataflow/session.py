@@ -2,14 +2,15 @@
 
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from functools import lru_cache
 from typing import Any
 
 from pyspark import SparkContext, StorageLevel
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from tfidf_spark.errors import input_errors_unwrapped
+from tfidf_spark.errors import InputError, input_errors_unwrapped
 
 _NO_REAL_LIMIT = 10_000  # A limit of this many executors says nothing about the cluster.
 _CORES_WITHOUT_LIMIT = 64  # Spark asks for executors only when tasks wait, so a plan for those at hand never grows.
@@ -20,11 +21,24 @@ def context_of(spark: SparkSession) -> SparkContext | None:
     return spark.sparkContext if isinstance(spark, SparkSession) else None
 
 
+@lru_cache(maxsize=1)
+def require_supported(spark: SparkSession) -> None:
+    """Refuse in one line what would fail deep inside Spark."""
+    if not spark.version.startswith("3."):
+        return
+    if context_of(spark) is None:
+        raise InputError("Spark Connect cannot hold results before 4.0. Use a later server, or a classic session.")
+    jvm: Any = spark._jvm  # No public call tells the version of Java.
+    if (java := int(jvm.System.getProperty("java.specification.version").removeprefix("1."))) >= 21:
+        raise InputError(f"Arrow in Spark {spark.version} fails on Java {java}. Use Java 17, or Spark 4.")
+
+
 def materialize(frame: DataFrame, eager: bool = True) -> DataFrame:
     """Compute a result now, or else on its first use, and hold it on the executors until nothing refers to it.
 
     What is lost with an executor is computed again, so each partition must be a function of its input's rows.
     """
+    require_supported(frame.sparkSession)
     with input_errors_unwrapped():
         if context_of(frame.sparkSession) is None:
             # A client cannot keep the lineage, so a second executor holds a copy.
@@ -66,17 +80,17 @@ def promised_cores(setting: Callable[[str, str], str]) -> int:
 @contextmanager
 def described_jobs(spark: SparkSession, description: str) -> Iterator[None]:
     """Name the jobs that this thread starts in the Spark UI, and cancel just those if it fails."""
-    if not (context := context_of(spark)):
-        yield
-        return
-    before, tag = context.getLocalProperty("spark.job.description"), f"tfidf-spark-{uuid.uuid4().hex}"
-    context.setJobDescription(description)
-    context.addJobTag(tag)
-    try:
-        yield
-    except BaseException:
-        context.cancelJobsWithTag(tag)
-        raise
-    finally:
-        context.removeJobTag(tag)
-        context.setLocalProperty("spark.job.description", before)  # type: ignore[arg-type]
+    context, tag = context_of(spark), f"tfidf-spark-{uuid.uuid4().hex}"
+    with ExitStack() as stack:
+        if context:
+            before: Any = context.getLocalProperty("spark.job.description")
+            stack.callback(context.setLocalProperty, "spark.job.description", before)
+            context.setJobDescription(description)
+        (context.addJobTag if context else spark.addTag)(tag)
+        stack.callback(context.removeJobTag if context else spark.removeTag, tag)
+        try:
+            yield
+        except BaseException:
+            with suppress(Exception):  # The session may be gone, and then the first error says why.
+                (context.cancelJobsWithTag if context else spark.interruptTag)(tag)
+            raise

@@ -1,7 +1,7 @@
 """What a run takes from the earlier one that `--model` or `--extend` names."""
 
 from collections.abc import Mapping
-from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from pyspark.sql import SparkSession
@@ -13,7 +13,7 @@ from tfidf_spark.output.tables import open_run, read_table, read_vocabulary
 from tfidf_spark.pipeline import Base
 from tfidf_spark.reading.corpus import read_ids
 from tfidf_spark.settings import OPTIONS, PAIRS, SPARK, TERMS, WEIGHTS, Settings, for_dedupe, options_in, with_recipe
-from tfidf_spark.storage import locate
+from tfidf_spark.storage import is_remote, locate
 
 _OF_MODEL = options_in(TERMS, WEIGHTS)
 _OF_PAIRS = [name for name in options_in(PAIRS) if name != "pairs"]  # That has a refusal of its own.
@@ -45,11 +45,8 @@ def settings_of(kind: str, given: Mapping[str, Any], spark: SparkSession | None)
 
 def settings_before_spark(kind: str, given: Mapping[str, Any]) -> Settings:
     """Refuse what can be refused without Spark. An earlier run that is not on this disk has to wait for it."""
-    is_readable = not (location := _earlier_location(given))
-    with suppress(InputError):
-        storage, path = locate(location or "")
-        is_readable |= bool(storage.status(f"{path}/{MANIFEST}"))
-    if is_readable:
+    location = _earlier_location(given)
+    if not location or (not is_remote(location) and Path(locate(location)[1], MANIFEST).exists()):
         return settings_of(kind, given, None)[0]
     return Settings(**{name: value for name, value in given.items() if name in options_in(SPARK)})
 

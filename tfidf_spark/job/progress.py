@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from rich import progress as bars
 from rich.console import Console
 
+from tfidf_spark.dataflow.session import context_of
 from tfidf_spark.job.timeline import Timeline, logger
 
 
@@ -62,8 +63,9 @@ class Progress(Timeline, logging.Handler):
 
     def _follow(self, bar: bars.TaskID, has_ended: threading.Event) -> None:
         """Show how many tasks of the running Spark stages are done."""
-        while self.spark and not self._bars.disable and not has_ended.wait(0.5):
-            tracker = self.spark.sparkContext.statusTracker()
+        context = self.spark and context_of(self.spark)
+        while context and not self._bars.disable and not has_ended.wait(0.5):
+            tracker = context.statusTracker()
             if running := list(filter(None, map(tracker.getStageInfo, tracker.getActiveStageIds()))):
                 # Half a task more, so that the bar does not end before its stage does.
                 done, tasks = (sum(each.numCompletedTasks for each in running), sum(each.numTasks for each in running))

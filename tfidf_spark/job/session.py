@@ -1,4 +1,4 @@
-"""The job's Spark session: its own on this machine, or the one that spark-submit set up."""
+"""The job's Spark session: its own, the one that spark-submit set up, or one that is running already."""
 
 import logging
 import os
@@ -15,6 +15,7 @@ from typing import IO, Any
 import psutil
 from py4j.protocol import Py4JError
 from pyspark import SparkConf, SparkContext
+from pyspark.errors import PySparkRuntimeError
 from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
 
@@ -83,7 +84,19 @@ def _memory() -> int:
 
 @contextmanager
 def job_session(settings: Settings) -> Iterator[SparkSession]:
-    """A session for one run."""
+    """A session for one run. One that was running before is left as it is, and left running."""
+    if spark := _running_session():
+        if settings.master or settings.conf:
+            raise InputError(
+                "A Spark session is running already, and the job will not alter it. Drop --master and --conf."
+            )
+        yield spark
+        return
+    remote = settings.master or os.environ.get("SPARK_REMOTE", "")
+    if remote.startswith("sc://"):
+        with _connect_session(remote, settings) as spark:
+            yield spark
+        return
     with ExitStack() as stack:
         if is_submitted():
             context = _submitted_context(settings)
@@ -96,6 +109,20 @@ def job_session(settings: Settings) -> Iterator[SparkSession]:
         spark = SparkSession.builder.config(map=_catalog_conf(context)).getOrCreate()
         threading.Thread(target=_start_workers, args=(spark,), daemon=True).start()
         yield spark
+
+
+def _running_session() -> SparkSession | None:
+    try:
+        return SparkSession.active()
+    except PySparkRuntimeError:  # A context may have been made with no session, and there can be only one.
+        return SparkSession.builder.getOrCreate() if SparkContext._active_spark_context else None
+
+
+def _connect_session(url: str, settings: Settings) -> SparkSession:
+    try:
+        return SparkSession.builder.config(map=dict(settings.conf)).remote(url).create()
+    except ImportError:
+        raise InputError("Spark Connect needs more packages. Install 'pyspark[connect]'.") from None
 
 
 def _catalog_conf(context: SparkContext) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import logging
 import signal
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -20,8 +21,13 @@ class Stopped(KeyboardInterrupt):
 
 def catch_signals() -> None:
     """Unwind on either signal. A new SparkContext sets a handler of its own, so this must be called again then."""
-    for each in _SIGNALS:
+    for each in _own_signals():
         signal.signal(each, _stop)
+
+
+def _own_signals() -> tuple[signal.Signals, ...]:
+    """Only the main thread may handle signals, and a platform may run the job in another."""
+    return _SIGNALS if threading.current_thread() is threading.main_thread() else ()
 
 
 def _stop(number: int, _: Any) -> None:
@@ -35,7 +41,10 @@ def _stop(number: int, _: Any) -> None:
 @contextmanager
 def stopped_by_signals() -> Iterator[None]:
     """After a signal, raise Stopped whatever goes wrong on the way out: the JVM may have got the signal too."""
-    before = [signal.getsignal(each) for each in _SIGNALS]
+    before = {each: signal.getsignal(each) for each in _own_signals()}
+    if _received:  # An earlier job in this process was stopped.
+        _received.clear()
+        logging.disable(logging.NOTSET)
     catch_signals()
     try:
         yield
@@ -44,5 +53,5 @@ def stopped_by_signals() -> Iterator[None]:
             raise Stopped(_received[0] if _received else signal.SIGINT) from None
         raise
     finally:
-        for each, handler in zip(_SIGNALS, before, strict=True):
+        for each, handler in before.items():
             signal.signal(each, handler)

@@ -4,32 +4,24 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import IO, Protocol, Self
+from typing import Self
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tfidf_spark.errors import InputError
 from tfidf_spark.output.manifest import MANIFEST, SUCCESS, Manifest
-from tfidf_spark.storage import Entry, without_secrets
+from tfidf_spark.storage import Entry, Storage, without_secrets
 
 _FOOTERS_AT_ONCE = 16  # An object store takes long to answer, but answers many requests at once.
 
 
-class Files(Protocol):
-    """As much of a file system as reading an output needs."""
-
-    def children(self, path: str) -> list[Entry]: ...
-
-    def open(self, path: str) -> IO[bytes]: ...
-
-
-def data_files(files: Files, table: str) -> list[Entry]:
+def data_files(files: Storage, table: str) -> list[Entry]:
     """The files of a table's folder that any Parquet reader would take."""
     return [entry for entry in files.children(table) if not entry.name.startswith((".", "_"))]
 
 
-def find_damage(files: Files, path: str, manifest: Manifest) -> str | None:
+def find_damage(files: Storage, path: str, manifest: Manifest) -> str | None:
     """How the first table that differs from the manifest does so."""
 
     def rows_in(file: Entry) -> int | None:
@@ -56,13 +48,13 @@ def find_damage(files: Files, path: str, manifest: Manifest) -> str | None:
 class StoredRun:
     """An output, as it was when it was opened."""
 
-    files: Files
+    files: Storage
     path: str
     manifest: Manifest
     listing: list[Entry]
 
     @classmethod
-    def open(cls, files: Files, path: str) -> Self:
+    def open(cls, files: Storage, path: str) -> Self:
         """The output in a folder, if it is finished and whole."""
         listing, content = _listing(files, path), None
         if {MANIFEST, SUCCESS} <= {entry.path.removeprefix(f"{path}/") for entry in listing}:
@@ -89,7 +81,7 @@ class StoredRun:
             raise InputError(f"{without_secrets(self.path)} was changed while it was being read. Try again.") from None
 
 
-def _listing(files: Files, path: str) -> list[Entry]:
+def _listing(files: Storage, path: str) -> list[Entry]:
     """The files that matter, with their sizes and times."""
     top = files.children(path)
     tables = (file for entry in top if entry.is_folder for file in data_files(files, entry.path))

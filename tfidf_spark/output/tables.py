@@ -19,7 +19,7 @@ from tfidf_spark.errors import InputError
 from tfidf_spark.kernels.arrays import rebatch
 from tfidf_spark.output.stored import StoredRun
 from tfidf_spark.stages.vocabulary import SCHEMA, Vocabulary
-from tfidf_spark.storage import Storage, load_paths, locate
+from tfidf_spark.storage import load_paths, locate
 
 NOT_SHARED = "The executors and the driver do not see the same folder. Give OUTPUT as a URI, or on a shared mount."
 
@@ -115,7 +115,6 @@ def open_run(spark: SparkSession | None, location: str) -> StoredRun:
 
 
 def read_table(spark: SparkSession, run: StoredRun, name: str, schema: T.StructType | None = None) -> DataFrame:
-    assert isinstance(run.files, Storage)
     reader = spark.read.schema(schema) if schema else spark.read
     return load_paths(reader.format("parquet"), [run.files.uri(f"{run.path}/{name}")])
 

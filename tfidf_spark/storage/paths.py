@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from py4j.protocol import Py4JJavaError
 
 from tfidf_spark.errors import InputError
+from tfidf_spark.storage.arrow import locate_with_arrow
 from tfidf_spark.storage.base import Storage, without_secrets
 from tfidf_spark.storage.hadoop import ROOT, HadoopStorage, with_root_slash
 from tfidf_spark.storage.local import LocalStorage
@@ -21,11 +22,16 @@ _GLOB_SYNTAX = re.compile(r"[\\*?\[\]{}]")
 _SCHEME = re.compile("[a-zA-Z][a-zA-Z0-9+.-]+:/")
 
 
+def is_remote(location: str) -> bool:
+    """Whether a location is a URI of anything but the local disk."""
+    return bool(_SCHEME.match(location)) and not location.startswith("file:")
+
+
 def locate(location: str | os.PathLike[str], spark: "SparkSession | None" = None) -> tuple[Storage, str]:
     """The file system of a path or URI, and the absolute path. With no scheme, Spark's default applies."""
     location = os.fspath(location)
     if spark is None or "connect" in type(spark).__module__:
-        return _on_disk(location)
+        return locate_with_arrow(location) if is_remote(location) else _on_disk(location)
     # PySpark has no public way to list, move or open files with the session's credentials.
     classic: Any = spark
     return locate_in_jvm(location, classic._jvm, classic._jsparkSession.sessionState().newHadoopConf())
@@ -46,8 +52,6 @@ def locate_in_jvm(location: str, jvm: Any, hadoop_conf: Any) -> tuple[Storage, s
 
 
 def _on_disk(location: str) -> tuple[Storage, str]:
-    if _SCHEME.match(location) and not location.startswith("file:"):
-        raise InputError(f"{without_secrets(location)} needs a Spark session with a JVM. Use a local path.")
     # A link keeps its own name, which may be all that tells its format.
     path = Path(re.sub("^file:(//(localhost)?)?", "", location)).expanduser()
     return LocalStorage(), str(path.parent.resolve() / path.name if path.name != ".." else path.resolve())

@@ -1,47 +1,27 @@
 """A finished output, read by Arrow a batch at a time."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import IO, Any, cast
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from pyarrow import fs
 
 from tfidf_spark.errors import InputError
 from tfidf_spark.output.manifest import Manifest
 from tfidf_spark.output.stored import StoredRun, data_files
-from tfidf_spark.storage import Entry, locate, without_secrets
+from tfidf_spark.storage import locate, without_secrets
 
 _BATCH_ROWS = 8192
-
-
-@dataclass(frozen=True)
-class _RemoteFiles:
-    """A file system that Arrow opens with the credentials in the environment."""
-
-    system: fs.FileSystem
-
-    def children(self, path: str) -> list[Entry]:
-        found = self.system.get_file_info(fs.FileSelector(path, allow_not_found=True))
-        return sorted(Entry(each.path, not each.is_file, each.size or 0, (each.mtime_ns or 0) / 1e9) for each in found)
-
-    def open(self, path: str) -> IO[bytes]:
-        return cast(IO[bytes], self.system.open_input_file(path))
 
 
 @contextmanager
 def open_output(location: str) -> Iterator["Output"]:
     """A local folder, or a URI that Arrow can open. What is read from it holds only if the context ends well."""
     try:
-        if "://" in location and not location.startswith("file:"):
-            system, path = fs.FileSystem.from_uri(re.sub("^s3[an]:", "s3:", location.rstrip("/")))
-            run = StoredRun.open(_RemoteFiles(system), path)
-        else:
-            run = StoredRun.open(*locate(location))
+        run = StoredRun.open(*locate(location))
     except (OSError, pa.ArrowException) as error:
         raise InputError(f"Cannot open {without_secrets(location)}: {error}. Copy it to a local folder.") from None
     with run.unchanged():
