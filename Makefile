@@ -9,7 +9,7 @@ WITH := PATH="$(BIN):$$PATH" scripts/with-java
 CONDA_seaweedfs := seaweedfs>=4.18,<5
 CONDA_postgresql := postgresql
 
-.PHONY: run test test-slow test-spark-3.5 test-local-cluster test-connect cluster-test scale-test lake-test lake-test-quick lint package bench quality clean
+.PHONY: run test test-slow test-spark-3.5 test-oldest test-local-cluster test-connect cluster-test scale-test lake-test lake-test-quick lint package bench quality clean
 .DELETE_ON_ERROR:
 
 run: $(VENV)/.installed
@@ -24,6 +24,12 @@ test-slow:
 
 test-spark-3.5:
 	$(MAKE) test VENV=.venv-3.5 SPARK='pyspark==3.5.*' TESTS='tests/stages tests/reading tests/job'
+
+# Each library is held to the oldest version that pyproject.toml allows.
+test-oldest:
+	mkdir -p build
+	sed -n '/^dependencies/,/^]/s/^ *"\([a-z0-9]*\)>=\([0-9.]*\).*/\1==\2/p' pyproject.toml > build/oldest.txt
+	PIP_CONSTRAINT=$(abspath build/oldest.txt) $(MAKE) test VENV=.venv-oldest
 
 # Two executors need the cores to themselves, so these tests run in one process.
 test-local-cluster:

@@ -132,7 +132,8 @@ class Options:
         "which of some duplicates to keep: by their text, or by the greatest value of a column")
 
     overwrite: bool = _switch(SPARK, "replace an earlier output, once the new one is complete")
-    master: str | None = _option(SPARK, check.text, None, "URL", "where Spark runs, or sc://HOST for Spark Connect (default: here, on all cores)")
+    master: str | None = _option(SPARK, check.text, None, "URL",
+        "where Spark runs, or sc://HOST for Spark Connect (default: here, on all cores)")
     conf: tuple[tuple[str, str], ...] = _option(SPARK, check.pairs, (), "KEY=VALUE", "a Spark setting")
     task_memory: int = _option(SPARK, check.size, "1g", "SIZE", "Python memory for one task; sets block sizes")
     verbose: bool = _switch(SPARK, "show Spark's own log, and tracebacks")
