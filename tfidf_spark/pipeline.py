@@ -186,7 +186,7 @@ def _links(
         return updated_links(base.tables["clusters"], change, everyone, settings)
     if pairs and settings.pairs:
         return pairs.to_rows("id", "neighbor_id")
-    if pairs and settings.recall == 1:
+    if pairs and settings.recall == 1 and not settings.before:  # There only one end lists a pair.
         return links_from_pairs(pairs, everyone, settings)
     return links(everyone, everyone, settings)
 

@@ -49,7 +49,7 @@ def test_clusters_and_unique_pairs_across_sources(run, tmp_path):
 
 @pytest.mark.slow
 def test_clusters_connect_documents_of_which_one_is_before_the_other(run, tmp_path):
-    output, _ = run(corpus(tmp_path / "in.parquet"), before="day", top_k=0, min_score=0.6, clusters=True)
+    output, _ = run(corpus(tmp_path / "in.parquet"), before="day", top_k=1, min_score=0.6, clusters=True)
     links = brute.pairs(vectors_in(output / "vectors"), "all", threshold=0.6, allows=brute.filtered_by(before=DAY))
     assert rows(output / "clusters") == brute.clusters(IDS, links)
 

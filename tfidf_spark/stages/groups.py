@@ -91,9 +91,6 @@ class Filter(NamedTuple):
 
 def searchable(corpora: list[Materialized], settings: Settings) -> list[Materialized]:
     """The vectors of one corpus, or of two, with no other columns than `group`, `across` and `before`."""
-    if settings.before and settings.clusters and settings.top_k not in (0, "all") and not settings.extend:
-        # Clusters come from the full lists' documents, which finds a missing pair only if both its ends list it.
-        raise InputError("--clusters with --before needs --top-k 0 or --top-k all. Add one.")
     filters = [_filters(corpora, option, name) for option in _COLUMNS if (name := getattr(settings, option))]
     size = sum(vectors.size for vectors in corpora)
     # Hashing spreads groups unevenly, so a bucket is planned at half of what a task can hold.
