@@ -64,10 +64,10 @@ lint: $(VENV)/.installed-dev
 package: dist/environment.tar.gz
 
 # make bench CORPUS=path [OPTIONS='--analyzer char --min-score 0.8']
-bench: $(VENV)/.installed-dev
+bench: $(VENV)/.installed-peers
 	$(WITH) python -m benchmarks.$(or $(SUITE),whole) $(or $(CORPUS),$(DATA)/gcide.parquet) $(OPTIONS)
 
-quality: $(VENV)/.installed-dev
+quality: $(VENV)/.installed-peers
 	$(WITH) python -m benchmarks.quality $(DATA)
 
 clean:
@@ -96,6 +96,10 @@ $(VENV)/.installed-dev: $(VENV)/.installed
 .lake/airflow.fetched:
 	$(PYTHON) -m venv .lake/airflow
 	.lake/airflow/bin/pip install -q --no-compile 'apache-airflow-core>=3,<4' apache-airflow-providers-apache-spark
+	touch $@
+
+$(VENV)/.installed-peers: $(VENV)/.installed-dev
+	$(BIN)/pip install -q -e '.[peers]' '$(SPARK)'
 	touch $@
 
 # PySpark is left out: a cluster brings its own. The Python itself is a link to $(PYTHON)'s.
