@@ -80,6 +80,7 @@ class S3:
             "endpoint": endpoint,
             "endpoint.region": REGION,
             "path.style.access": "true",
+            "change.detection.mode": "none",  # With its ETag check, S3A cannot copy SeaweedFS's multipart uploads.
             "aws.credentials.provider": "org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider",
             "access.key": KEY,
             "secret.key": SECRET,

@@ -11,8 +11,8 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 
-from tfidf_spark.errors import InputError
-from tfidf_spark.output.locking import Run
+from tfidf_spark.errors import InputError, printable
+from tfidf_spark.output.locking import Run, logger
 from tfidf_spark.output.manifest import MANIFEST, is_output
 from tfidf_spark.output.swapping import Swap, require_only_own_files
 from tfidf_spark.storage import LocalStorage, Storage, without_secrets
@@ -146,10 +146,12 @@ class Staging:
         """Clean up for the other outputs in this folder, because a dated OUTPUT is never run again."""
         for runs in self.storage.children(self._parent or "/"):
             if runs.name.startswith(".") and runs.name.endswith(_SUFFIX) and runs.path != self._runs:
-                with suppress(Exception):  # It may be busy, damaged or another user's, and this run is done.
+                try:
                     sibling = Staging(self.storage, f"{self._parent}/{runs.name[1 : -len(_SUFFIX)]}", False)
                     if sibling._runs == self.storage.real(runs.path):  # A link might lead anywhere.
                         sibling._tidy()
+                except Exception as error:  # It may be busy, damaged or another user's, and this run is done.
+                    logger.info(printable(without_secrets(f"left {runs.path} as it is: {error!r}")))
 
     def _tidy(self) -> None:
         self._run.start()
