@@ -134,6 +134,8 @@ UNREADABLE = {
 @pytest.mark.parametrize("name", ["a.parquet", "a.arrow", "a.feather"])
 def test_values_keep_their_meaning(write, documents, name):
     zoned = pa.array([NOON_NANOSECONDS], pa.timestamp("ns", "Asia/Tokyo"))
+    if name == "a.parquet":
+        pytest.importorskip("pyarrow", "21", "earlier versions cannot write a string view")
     write(name, **{column: values for column, (values, _) in READABLE.items()}, zoned=zoned)
     frame = documents(keep_column=[*READABLE, "zoned"], where="nanos > '2025-03-02 11:00:00'")
     [(*found, instant)] = kept(frame)

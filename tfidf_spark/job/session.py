@@ -31,6 +31,7 @@ JOB_CONF = {
     # Spark cannot foresee how many rows a kernel gives, so it may broadcast only what it has measured.
     "spark.sql.autoBroadcastJoinThreshold": "-1",
     "spark.sql.adaptive.autoBroadcastJoinThreshold": "10m",
+    "spark.sql.files.maxPartitionBytes": "64m",  # A task does much with each byte, so large ones leave cores idle.
     "spark.sql.parquet.columnarReaderBatchSize": "512",
     "spark.sql.ansi.enabled": "true",  # As in Spark 4: a cast in --where fails, where it would lose rows.
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
@@ -68,6 +69,7 @@ def local_conf(settings: Settings) -> dict[str, str]:
         "spark.buffer.size": str(1 << 20),
         # Each sort and hash table starts with a page, by default up to 64 MB to clear. A task may have 8,192.
         "spark.buffer.pageSize": f"{(_memory() >> 33) + 1}m",
+        "spark.shuffle.compress": "false",  # Weights and hashes hardly shrink, and here nothing crosses a network.
         "spark.shuffle.checksum.enabled": "false",
         "spark.ui.enabled": "false",
         "spark.sql.shuffle.partitions": str(4 * cores),

@@ -26,6 +26,7 @@ from tfidf_spark.kernels.search.keys import without_loners
 from tfidf_spark.kernels.search.neighbors import Search
 from tfidf_spark.search.buckets import shared_terms_of, with_shared_terms
 from tfidf_spark.settings import Settings
+from tfidf_spark.stages.documents import PREFERENCE
 from tfidf_spark.stages.groups import searchable
 from tfidf_spark.stages.pairs import nearest_pairs
 from tfidf_spark.stages.preference import in_order_of_preference
@@ -48,15 +49,15 @@ def that_may_pair(vectors: Blocks, shared_terms: int | None, settings: Settings)
 def find_duplicates(vectors: Materialized, settings: Settings) -> Blocks:
     """id, kept_id, score: each dropped document, and the kept one that matches it best."""
     order, memory = in_order_of_preference(vectors, settings), settings.task_memory
-    everyone = _by_position(searchable([vectors], settings)[0], order, memory)
-    everyone = with_shared_terms(everyone, shared_terms_of(vectors))
+    by_position = _with_ids_replaced(vectors, "id", order, ("id", "position"), memory).materialize()
+    everyone = with_shared_terms(searchable([by_position], settings)[0], shared_terms_of(vectors))
     # A later copy fares as the first does, but for being dropped where that is kept.
     firsts = order.map_tables(lambda table: pa.table({"id": table["position"].filter(table["is_first"])}), _IDS)
     kept_ids = _kept_ids(rows_among(everyone, firsts.materialize(), "id", memory), order.rows, settings)
     kept, dropped = (rows_among(everyone, kept_ids, "id", memory, is_kept).materialize() for is_kept in (True, False))
     matches = nearest_pairs(dropped, kept, replace(settings, top_k=1), is_one_corpus=True)
     for name in ("id", "neighbor_id"):
-        matches = _by_id(matches, name, order, memory)
+        matches = _with_ids_replaced(matches, name, order, ("position", "id"), memory)
     id_type, names = order.schema["id"].dataType, ["id", "neighbor_id", "score"]
     schema = schema_of(id=id_type, kept_id=id_type, score=T.DoubleType())
     return matches.map_tables(lambda table: table.select(names).rename_columns(schema.names), schema)
@@ -102,21 +103,14 @@ def _ids(rows: Blocks) -> Materialized:
     return rows.map_tables(lambda table: table.select(["id"]), _IDS).materialize()
 
 
-def _by_position(vectors: Materialized, order: Materialized, task_memory: int) -> Materialized:
-    return _with_ids_replaced(vectors, "id", order, ("id", "position"), task_memory).materialize()
-
-
-def _by_id(pairs: Blocks, name: str, order: Materialized, task_memory: int) -> Blocks:
-    return _with_ids_replaced(pairs, name, order, ("position", "id"), task_memory)
-
-
 def _with_ids_replaced(rows: Blocks, name: str, order: Materialized, change: tuple[str, str], memory: int) -> Blocks:
-    old, new = change
+    """Rows with ids turned into positions or back, and without the preference, which the positions now stand for."""
+    (old, new), names = change, [each for each in rows.schema.names if each != PREFERENCE]
 
     def replaced(block: Block, found: pa.Table) -> Block:
-        return Block(block.table.set_column(block.table.column_names.index(name), name, found[new]), block.bucket)
+        return Block(block.table.select(names).set_column(names.index(name), name, found[new]))
 
-    schema = schema_of(**types_of(rows.schema, *rows.schema.names) | {name: order.schema[new].dataType})
+    schema = schema_of(**types_of(rows.schema, *names) | {name: order.schema[new].dataType})
     return join_back(rows, itemgetter(name), order, old, replaced, schema, memory, [new])
 
 
