@@ -86,9 +86,9 @@ def test_a_manifest_opens_though_it_lacks_a_setting_or_a_field_or_has_one_more(r
 
 @pytest.mark.slow
 def test_an_increment_explains_as_a_model_run_does_with_a_vocabulary_too_large_to_broadcast(run, tmp_path):
-    texts, small = made_up_texts(50, seed=3, words=120), {"task_memory": "64k"}
-    first, _ = run(texts[:40], explain=2, top_k=2, **small)
-    extended, _ = run(write_parquet(tmp_path / "new.parquet", texts[40:], range(41, 51)), extend=first, **small)
+    texts, small = [" ".join(f"w{n}" for n in range(9 * at, 9 * at + 18)) for at in range(12)], {"task_memory": "64k"}
+    first, _ = run(texts[:10], explain=2, top_k=2, **small)
+    extended, _ = run(write_parquet(tmp_path / "new.parquet", texts[10:], [11, 12]), extend=first, **small)
     whole, _ = run(texts, model=first, explain=2, top_k=2)
     assert len(rows(first / "vocabulary")) > 80
     assert rows(extended / "pairs") == rows(whole / "pairs")

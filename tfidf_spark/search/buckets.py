@@ -80,7 +80,8 @@ def _in_groups(rows: pa.Table, terms: pa.ChunkedArray) -> pa.Table:
 def without_spare_copies(index: Materialized, max_duplicates: int | None, task_memory: int) -> Materialized:
     """Copies crowd the same buckets, where each slice of them would read all the others. Only the first can win."""
     sizes = np.bincount([block.bucket for block in index.sizes], [block.size for block in index.sizes], 1)
-    if max_duplicates is None or sizes.max() <= 4 * _bucket_bytes(task_memory):
+    slices = sizes // (2 * _bucket_bytes(task_memory))
+    if max_duplicates is None or slices @ sizes <= 2 * index.size:  # That is about what a further pass would cost.
         return index
 
     def thinned(bucket: int, blocks: Iterator[Block]) -> Iterator[Block]:

@@ -5,10 +5,10 @@ They only have to tell a cheap plan from a dear one. They depend on no setting o
 
 from typing import NamedTuple
 
-_PAIR_AND_TERM = 5e-12  # An exhaustive search bounds each pair, at this cost for each term of an average document.
+_PAIR_AND_TERM = 7e-12  # An exhaustive search bounds each pair, at this cost for each term of an average document.
 _DENSER = 2.0  # Pairs that share a bucket have more in common, and cost so many times as much.
-_COPY, _COPY_AND_TERM = 5e-6, 1.5e-7  # A document is shuffled to each of its buckets, and indexed or asked there.
-_HIT = 8e-7  # Each entry of each list is shuffled and merged.
+_COPY, _COPY_AND_TERM = 7e-6, 2.3e-7  # A document is shuffled to each of its buckets, and indexed or asked there.
+_HIT = 1.7e-6  # Each entry of each list is shuffled and merged.
 
 
 class Size(NamedTuple):

@@ -20,7 +20,7 @@ from tfidf_spark.search.plan import Task
 
 logger = logging.getLogger(__name__)
 
-_MOST_PARTS = 32
+_MOST_PARTS, _LEAST_DELIVERIES = 32, 2
 
 
 class Store(Protocol):
@@ -54,7 +54,11 @@ def in_saved_parts(
     search: Callable[[Sequence[Task]], Blocks], tasks: Sequence[Task], sides: Sequence[Materialized], purpose: str
 ) -> Blocks:
     """What a search gives for these tasks. A part is reused if its tasks, their blocks and the purpose are the same."""
-    store, step = _store.get(), pieces(len(tasks), _MOST_PARTS)
+    # Each part reads past all blocks. That is cheap only if its tasks want many of them, which in buckets they do not.
+    wanted = sum(span.rows for task in tasks for span in task) / sum(side.rows for side in sides)
+    if wanted < _LEAST_DELIVERIES:
+        return search(tasks)
+    store, step = _store.get(), pieces(len(tasks), min(_MOST_PARTS, int(2 * wanted)))
     assert store is not None
     whole = hashlib.sha256(f"{__version__} {purpose} {_digests(sides)}".encode()).hexdigest()
     runs = (tasks[start : start + step] for start in range(0, len(tasks), step))
