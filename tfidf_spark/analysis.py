@@ -51,11 +51,11 @@ def _stop_words(given: str | tuple[str, ...] | None) -> Sequence[str]:
 
 
 def _named_stop_words(name: str) -> Sequence[str]:
-    module = vars(import_module("bm25s.stopwords"))  # Slow to import, so only on request.
+    module = vars(import_module("bm25s.stopwords"))  # It is slow to import, so this waits until it is needed.
     lists = {
         key.removeprefix("STOPWORDS_").lower(): words for key, words in module.items() if key.startswith("STOPWORDS_")
     }
-    lists["english"] = lists.pop("en_plus")  # NLTK's list, as for the other languages; "en" is Lucene's short one.
+    lists["english"] = lists.pop("en_plus")  # This is NLTK's, as the others are; "en" is Lucene's short list.
     del lists["en"]
     if name.lower() in lists:
         return sorted(lists[name.lower()])

@@ -83,6 +83,12 @@ def test_short_texts_are_found_and_those_with_no_word_are_kept(run):
     assert [manifest.counts[name] for name in ("documents", "kept", "duplicates")] == [6, 5, 1]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("options", [{}, {"analyzer": "char"}])
+def test_a_corpus_with_no_word_is_kept_whole(run, options):
+    assert rows(run(["!!", "!!", ""], dedupe=True, **options)[0] / "documents", "id") == [(1,), (2,), (3,)]
+
+
 @pytest.mark.local_cluster
 def test_lists_that_are_cut_short_take_more_rounds_in_buckets(docs, monkeypatch):
     monkeypatch.setattr(duplicates, "FIRST_LIST", 1)

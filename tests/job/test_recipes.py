@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from contextlib import nullcontext
 
 import pytest
 
@@ -28,6 +27,21 @@ def matched_catalogues(out):
     assert ("Brennel Kettle KX-170", "34.00") in rows(out / "matches/pairs", "name", "neighbor_price")
 
 
+def cleaned_firms(out):
+    assert rows(out / "firms/documents", "name") == [
+        (name,) for name in ("Cafe Marigold", "Harrow & Finch Bakery", "KLT Freight", "Quarry Books", "T.L.K. Haulage")
+    ]
+    assert {("4", "5"), ("8", "10")} < set(rows(out / "firms/duplicates", "id", "kept_id"))
+
+
+def cleaned_pages(out):
+    assert rows(out / "pages/documents", "id", "site") == [
+        ("bread", "a.example"),
+        ("bread-quoted", "b.example"),
+        ("ferry-shared", "c.example"),
+    ]
+
+
 def found_passages(out):
     assert pairs_in(out / "overlap") == [
         ("copied", "harbour-dredging", 1, 1),
@@ -47,6 +61,8 @@ def scored_list(out):
 
 RESULTS = {
     "Match two catalogues": matched_catalogues,
+    "Clean a list of firms": cleaned_firms,
+    "Deduplicate a training corpus": cleaned_pages,
     "Find a test set's passages in a corpus": found_passages,
     "Rank documents for many queries": ranked_documents,
     "Score a list of pairs": scored_list,
@@ -61,7 +77,6 @@ def test_each_expected_result_belongs_to_a_section():
 def test_the_commands_run(heading, spark, tmp_path, monkeypatch, capsys):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("tfidf_spark.job.session.job_session", lambda settings: nullcontext(spark))
     for program, *arguments in sections()[heading]:
         assert (program, main(arguments)) == ("tfidf-spark", 0), capsys.readouterr().err
     if heading in RESULTS:

@@ -42,8 +42,8 @@ class Block(NamedTuple):
     table: pa.Table
     bucket: int = 0  # A shuffle brings the blocks of one bucket together.
     tallies: Mapping[str, int] = {}  # The driver adds these up.
-    number: int = 0  # Its place among the materialized blocks that it came from.
-    side: int = 0  # Which of a step's inputs it came from.
+    number: int = 0  # This is its place among the materialized blocks that it came from.
+    side: int = 0  # It came from this one of a step's inputs.
 
 
 class BlockSize(NamedTuple):
@@ -51,7 +51,7 @@ class BlockSize(NamedTuple):
 
     bucket: int
     rows: int
-    size: int  # In bytes.
+    size: int  # This counts bytes.
 
 
 Work = Callable[[Iterator[Block]], Iterable[Block]]

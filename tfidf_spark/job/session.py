@@ -21,6 +21,7 @@ from pyspark.sql import SparkSession
 
 from tfidf_spark.errors import InputError
 from tfidf_spark.job.signals import catch_signals
+from tfidf_spark.kernels.jit import has_cached_kernels
 from tfidf_spark.settings import Settings
 from tfidf_spark.storage import Storage, locate_in_jvm, without_secrets
 
@@ -210,6 +211,8 @@ def _own_context(settings: Settings, log: IO[bytes] | None) -> SparkContext:
     if is_local:
         os.environ["PYSPARK_PYTHON"] = sys.executable  # Workers need the packages that this Python has.
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+        if not has_cached_kernels():
+            logging.getLogger(__name__).info("this run also compiles the kernels, which later runs will reuse")
     options = JOB_CONF | (local_conf(settings) if is_local else {}) | options | {"spark.master": master}
     conf = SparkConf().setAll(list(options.items()))
     try:  # Only a gateway that is launched by hand can send the JVM's output elsewhere.

@@ -64,7 +64,7 @@ def unpack(column: pa.Array | pa.ChunkedArray, dtype: npt.DTypeLike) -> tuple[Ar
 
 def pack(offsets: Array, values: Array, kind: pa.DataType | None = None) -> pa.Array:
     """Rows of bytes as a string column."""
-    ends = pa.array(offsets.astype(np.int64) * values.itemsize).cast(pa.int32())  # Checks for overflow.
+    ends = pa.array(offsets.astype(np.int64) * values.itemsize).cast(pa.int32())  # The cast checks for overflow.
     buffers = [None, ends.buffers()[1], pa.py_buffer(np.ascontiguousarray(values))]
     return pa.Array.from_buffers(kind or pa.binary(), len(offsets) - 1, buffers)
 

@@ -51,6 +51,13 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
+def has_cached_kernels() -> bool:
+    """Whether any kernel of this source has been compiled here before."""
+    with suppress(RuntimeError):
+        return any(Path(_KernelCache(step).cache_path).glob(f"*{_source_digest()}*"))
+    return False
+
+
 def step(function: Function) -> Function:
     """Compile a function that only kernels call, into its callers."""
     options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}

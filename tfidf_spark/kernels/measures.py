@@ -23,9 +23,9 @@ class Measure:
 
     # Some scores lose digits if they are derived from the overlap, so they sum this over both rows' terms.
     union_term: Callable[[float, float], float] | None = None
-    signed_score: Callable[[float, float, float, float], float]  # Of the overlap, that sum, a and b.
+    signed_score: Callable[[float, float, float, float], float]  # It takes the overlap, that sum, a and b.
     # What turns one term's overlap into its part of a similarity, or into what it takes off a distance.
-    contribution: Callable[[float, float, float], float]  # Of the overlap, a and b.
+    contribution: Callable[[float, float, float], float]  # It takes the overlap, a and b.
 
     # The measure solved for the overlap, at the kindest size of the other row. It takes the signed score, a, the
     # least a + b, and the greatest b. Where weights multiply, it is the overlap of the two rows at unit length.
@@ -107,7 +107,7 @@ MEASURES = {
         allowance=lambda score: score * score,
     ),
     "dot": _DOT,
-    "containment": Measure(  # How much of the query is in the other row.
+    "containment": Measure(  # This is how much of the query is in the other row.
         is_distance=False,
         is_symmetric=False,
         multiplies=False,

@@ -34,7 +34,7 @@ class Occurrences(NamedTuple):
 
     n: Array
     counts: Matrix
-    rows: Array  # Where each document's entries start in `n`.
+    rows: Array  # Each document's entries start here in `n`.
     mean_length: float
     weighting: Weighting
 

@@ -60,7 +60,7 @@ class Run:
             self._storage.delete_if_empty(self._runs)
 
     def remove(self, run: str) -> None:
-        self._storage.delete(f"{run}/OWNER")  # First, so that a run that is alive after all cannot publish.
+        self._storage.delete(f"{run}/OWNER")  # This goes first, so that a live run cannot publish after all.
         with suppress(OSError):  # Its tasks may still be writing; then a later run removes the rest.
             self._storage.delete(run)
 

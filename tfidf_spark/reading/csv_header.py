@@ -20,7 +20,7 @@ class Row(NamedTuple):
     delimiter: str
     line: int
     cells: list[str]
-    lines: int  # Up to its end.
+    lines: int  # So many lie up to its end.
 
 
 def csv_reader(lines: Iterable[str], delimiter: str, request: Request) -> Any:

@@ -20,7 +20,7 @@ _FILE_COST, _LEAST_TASK_BYTES, _MOST_TASK_BYTES = 16 << 10, 4 << 20, 128 << 20
 
 class _Range(NamedTuple):
     file: InputFile
-    start: int | None  # None for the whole file.
+    start: int | None  # This is None for the whole file.
     size: int
 
 

@@ -17,7 +17,7 @@ class Layout(NamedTuple):
     """The columns of a file that has records."""
 
     names: tuple[str, ...]
-    has: tuple[bool, ...]  # For each column of the request, whether any record has it.
+    has: tuple[bool, ...]  # This says for each column of the request whether any record has it.
 
 
 @dataclass
@@ -26,11 +26,11 @@ class Seen:
 
     name: str
     start: int | None
-    kinds: list[set[str]]  # For each column, the kinds of its values; none if no record has the column.
+    kinds: list[set[str]]  # Each column has the kinds of its values, or none if no record has it.
     names: list[str] = field(default_factory=list)
     records: int = 0
     length: Length = field(default=Length(0, 0))
-    failure: Malformed | None = None  # The record at which a part stopped. Its line in the file is not known yet.
+    failure: Malformed | None = None  # A part stopped at this record, whose line in the file is not known yet.
 
     @property
     def part(self) -> str | None:
@@ -50,10 +50,10 @@ class Offset(NamedTuple):
 class Findings:
     """What some files held besides their records."""
 
-    kinds: list[set[str]]  # As in `Seen`.
+    kinds: list[set[str]]  # These are as in `Seen`.
     dropped: Counter[str] = field(default_factory=Counter)
     records: int = 0
-    size: int = 0  # About how many bytes the rows take.
+    size: int = 0  # The rows take about so many bytes.
     layouts: dict[Layout, str] = field(default_factory=dict)  # Each with the first file that has it.
     parts: list[Seen] = field(default_factory=list)  # These count only after `join_parts`.
 

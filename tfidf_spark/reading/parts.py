@@ -19,8 +19,8 @@ class Part(NamedTuple):
     """A file's bytes, which can be read once."""
 
     file: InputFile
-    chunks: Iterable[bytes] | None = None  # None for a whole file on the task's own disk.
-    start: int | None = None  # About where in the file it starts. None if the file was not cut.
+    chunks: Iterable[bytes] | None = None  # A whole file on the task's own disk has none.
+    start: int | None = None  # It starts about here in the file, if that was cut.
 
     def open(self) -> IO[bytes]:
         return _open(self.file) if self.chunks is None else io.BufferedReader(ChunkStream(self.chunks))

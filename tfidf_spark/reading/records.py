@@ -15,17 +15,17 @@ ABSENT: Any = object()
 class Request:
     """What to read from a file."""
 
-    columns: tuple[str, ...]  # The id, the texts, and then any others.
-    texts: int  # How many of them are texts.
+    columns: tuple[str, ...]  # The id comes first, then the texts, and then any others.
+    texts: int  # So many of them are texts.
     format: str
     encoding: str = "utf-8"
     is_format_stated: bool = False
     pretokenized: bool = False
-    reads_html: bool = True  # False if a later stage strips the markup, which must not happen twice.
-    part_start: int | None = None  # Where the text starts in its file, if that was cut.
+    reads_html: bool = True  # It does not if a later stage strips the markup, which must not happen twice.
+    part_start: int | None = None  # The text starts here in its file, if that was cut.
     # The rest come from --read-option.
     sep: str | None = None
-    quote: str | None = None  # Empty if quotes are plain text, and None if the user did not say.
+    quote: str | None = None  # This is empty if quotes are plain text, and None if the user did not say.
     escape: str | None = None
     records: str | None = None
     orient: str | None = None

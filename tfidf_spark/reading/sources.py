@@ -25,7 +25,7 @@ _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 @dataclass(frozen=True)
 class InputFile:
     path: str
-    name: str  # From the input's root.
+    name: str  # This is its path from the input's root.
     size: int
 
     @property
@@ -41,7 +41,7 @@ class Source:
 
     location: str
     format: str
-    roots: list[str]  # What an OUTPUT must not overlap.
+    roots: list[str]  # An OUTPUT must not overlap these.
     storage: Storage = field(default_factory=LocalStorage)
     base: str = ""
     files: list[InputFile] = field(default_factory=list)

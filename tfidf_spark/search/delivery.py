@@ -50,7 +50,7 @@ def sides_of(task: Task, delivered: Iterator[Block]) -> tuple[Iterator[pa.Table]
 
 def _in_order(planned: list[tuple[int, int]], delivered: Iterator[Block]) -> Iterator[pa.Table]:
     """Spark keeps the order as a rule, but does not promise to. A block that is early waits on the local disk."""
-    early: dict[tuple[int, int], tuple[int, int]] = {}  # Where each starts in the file, and its length.
+    early: dict[tuple[int, int], tuple[int, int]] = {}  # Each has its start in the file, and its length.
     with ExitStack() as stack:
         file = None
         for wanted in planned:

@@ -28,7 +28,7 @@ _MERGE_COST = 8  # Merging one more list for a query takes about as long as deli
 class Span(NamedTuple):
     """A run of rows of one side."""
 
-    blocks: range  # The numbers of the blocks that hold them.
+    blocks: range  # The blocks of these numbers hold them.
     skipped: int  # So many rows of the first block come before them.
     rows: int
 
@@ -44,13 +44,13 @@ class Plan(NamedTuple):
     """The tasks of a search."""
 
     tasks: list[Task]
-    needs_merge: bool  # Whether any query is in several tasks.
+    needs_merge: bool  # It does if any query is in several tasks.
 
 
 class Bucket(NamedTuple):
     """One side's blocks whose rows may pair with each other."""
 
-    first: int  # The number of the first.
+    first: int  # The first has this number.
     sizes: list[BlockSize]
 
     @property

@@ -33,7 +33,7 @@ class Finder:
     """A kernel that a task can run on some queries and segments."""
 
     run: Callable[[pa.Table, Iterable[pa.Table]], Iterable[pa.Table]]
-    columns: dict[str, T.DataType]  # What it gives besides id and neighbor_id.
+    columns: dict[str, T.DataType]  # It gives these besides id and neighbor_id.
     bytes_per_query: int
     purpose: str  # This differs wherever the rows that it finds may.
     is_exhaustive: bool = False  # Otherwise a threshold may rule out most pairs unseen.

@@ -41,7 +41,7 @@ class Settings(Options):
     def __post_init__(self) -> None:
         for option in fields(self):
             object.__setattr__(self, option.name, checked(option, getattr(self, option.name)))
-        if self.spelling is None:  # Settled here, so that a manifest holds the spelling itself and not "the default".
+        if self.spelling is None:  # A manifest must hold the spelling itself, and not "the default".
             object.__setattr__(self, "spelling", "exact" if self.token_pattern or self.pretokenized else "fold")
         for is_wrong, message in conflicts(self):
             if is_wrong:

@@ -213,7 +213,8 @@ def checked(option: Field[Any], value: Any) -> Any:
     try:
         return None if value is None else option.metadata["check"](value)
     except ValueError as error:
-        shown = "" if option.metadata["check"] is check.pairs else f", not {shortened(repr(value))}"  # A secret?
+        may_be_secret = option.metadata["check"] is check.pairs
+        shown = "" if may_be_secret else f", not {shortened(repr(value))}"
         raise InputError(f"{flag(option.name)} {error}{shown}.") from None
 
 

@@ -39,6 +39,8 @@ def can_do_without_vocabulary(settings: Settings) -> bool:
 def vectors_that_may_pair(counts: Counts, settings: Settings) -> Materialized:
     """The vectors of those documents that share enough with the others to reach the threshold."""
     buckets, documents = pieces(counts.dictionary_bytes, settings.task_memory // 8), counts.documents
+    if documents > _MOST_SHARED_TERMS:  # Each document's own term has an index after those.
+        raise InputError(f"There are over {_MOST_SHARED_TERMS:,} documents. Run on parts, with --where.")
     # Bucket b has the indices b, b + buckets and so on. This leaves room for twice an even share of all requests.
     shared_terms = min(2 * counts.dictionary_bytes // _BYTES_PER_TERM + 64 * buckets, _MOST_SHARED_TERMS)
     first_rows = list(accumulate((block.rows for block in counts.blocks.sizes), initial=0))

@@ -23,7 +23,7 @@ from tfidf_spark.stages.vectors import VECTOR, carried_columns
 Parse = Callable[[str], object]
 
 _SEARCHED = ["id", *VECTOR]
-_COLUMNS = {"within": "group", "across": "across", "before": "before"}  # The kernel's name for each option's column.
+_COLUMNS = {"within": "group", "across": "across", "before": "before"}  # The kernel has its own names.
 _ALL_DIGITS = Context(prec=400)
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
 _REVERSED_DIGITS = str.maketrans("0123456789", "9876543210")
@@ -58,7 +58,7 @@ class Filter(NamedTuple):
     option: str
     field: T.StructField
     parse: Parse | None
-    is_void: bool  # Whether either corpus has only nulls there, and so no type.
+    is_void: bool  # It is if either corpus has only nulls there, and so no type.
 
     @property
     def is_sorted_as_it_is(self) -> bool:

@@ -99,7 +99,7 @@ class HadoopStorage(Storage):
     def open(self, path: str) -> IO[bytes]:
         file = self._path(path)
         if ":" in path.rpartition("/")[2] and (target := self._system.resolvePath(file).toUri()).getScheme() == "file":
-            return LocalStorage().open(target.getPath())  # A local mount: see `_colon_options`.
+            return LocalStorage().open(target.getPath())  # `_colon_options` says why.
         size = self._system.getFileStatus(file).getLen()
         return io.BufferedReader(_HadoopFile(self._system.open(file), size))
 

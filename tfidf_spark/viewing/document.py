@@ -35,7 +35,7 @@ def describe(output: Output, name: str, most: int) -> dict[str, Any]:
 def _vector(output: Output, name: str) -> dict[str, Any]:
     try:
         return output.rows("vectors", "id", [name])[0]
-    except (IndexError, pa.ArrowInvalid):  # The latter for a word where ids are numbers.
+    except (IndexError, pa.ArrowInvalid):  # A word gives the latter where ids are numbers.
         raise InputError(
             f"No document has the id {name!r}. The nearest are {listed(_nearest(output, name))}."
         ) from None

@@ -66,7 +66,7 @@ def evaluate(location: str, gold: str, encoding: str, as_json: bool) -> None:
     for note in found.notes:
         print(printable(note))
     last = len(found.recall_at_k)
-    shown = [k for k in found.recall_at_k if k == last or not str(k)[1:].strip("0")]  # 1 to 10, 20 to 100, and so on.
+    shown = [k for k in found.recall_at_k if k == last or not str(k)[1:].strip("0")]  # The steps grow tenfold.
     _print_rows("Recall at k", [{"k": k, "recall": found.recall_at_k[k]} for k in shown])
     _print_rows(f"By threshold on {found.measure}", [asdict(each) for each in found.thresholds])
     _print_rows("False pairs with the best scores", found.false_pairs)

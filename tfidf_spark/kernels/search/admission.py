@@ -31,7 +31,7 @@ class Scorer(NamedTuple):
     queries: Rows
     indexed: Rows
     crowds: Crowds
-    dense: Array  # One query's weights over all terms; zero between queries.
+    dense: Array  # This has one query's weights over all terms, and is zero between queries.
     best: Best
 
 

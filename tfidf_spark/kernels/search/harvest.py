@@ -28,7 +28,7 @@ class Probe(NamedTuple):
     time: int
     slack: int
     units: float
-    start: int  # The positions of the rows in its group.
+    start: int  # The rows of its group lie between these positions.
     end: int
 
 

@@ -30,8 +30,8 @@ class Search:
     """Which pairs are wanted."""
 
     measure: str = "cosine"
-    threshold: float | None = None  # The least similarity, or the greatest distance.
-    excludes_self: bool = True  # Whether equal ids on the two sides are one document.
+    threshold: float | None = None  # This is the least similarity, or the greatest distance.
+    excludes_self: bool = True  # If so, equal ids on the two sides are one document.
     explain: int = 0
 
     @property
@@ -68,7 +68,7 @@ def nearest(search: Search, queries: pa.Table, segments: Iterable[pa.Table], k: 
         found.append(_named(search, segment, hits, table, indices))
         del segment, indices, table, hits  # Free this segment before the next one arrives.
         pa.default_memory_pool().release_unused()
-        if sum(map(len, found)) > 1.25 * best.signed_scores.size:  # Ties across segments, which only ids can settle.
+        if sum(map(len, found)) > 1.25 * best.signed_scores.size:  # Only ids can settle ties across segments.
             found = [pa.concat_tables(_best_hits(part, wanted).drop_columns("rank") for part in _by_query(found))]
     for part in _by_query(found):
         yield _finished(

@@ -40,7 +40,7 @@ class Postings(NamedTuple):
     losses: Array
     signatures: Array
     rows: Array
-    filters: Array  # [label, time] of each posting's row. It is empty if those bar no pair.
+    filters: Array  # This has the [label, time] of each posting's row, unless those bar no pair.
 
 
 @kernel

@@ -31,13 +31,13 @@ _allowance_left, _scale = compiled("allowance_left"), compiled("scale")
 class Work(NamedTuple):
     """Buffers for one query."""
 
-    table: Array  # The share of the query that is still to come on each bit of a signature, as a byte.
-    masses: Array  # The same, unscaled and unrounded.
-    counts: Array  # How many terms that is.
-    losses: Array  # The loss of a row of size 1 with each such byte as its share.
-    seen: Array  # The last query that scored each row.
+    table: Array  # Each bit of a signature has the share of the query that is still to come on it, as a byte.
+    masses: Array  # These are the same, unscaled and unrounded.
+    counts: Array  # So many terms make up each of them.
+    losses: Array  # A row of size 1 has this loss with each such byte as its share.
+    seen: Array  # This has the last query that scored each row.
     queue: Array
-    most_size: float  # Of any indexed row.
+    most_size: float  # No indexed row is larger.
 
 
 def scaled_floors(measure: int, queries: Rows, index: Rows, thresholds: Array) -> Array:

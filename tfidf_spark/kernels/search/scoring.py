@@ -31,9 +31,9 @@ class Rule(NamedTuple):
     """What a search is for."""
 
     measure: int
-    error: float  # The most, as a share, by which rounding can move a sum over any two rows.
+    error: float  # Rounding can move a sum over any two rows by at most this share.
     is_grouped: bool
-    is_filtered: bool  # Whether labels or times bar any pair.
+    is_filtered: bool  # It is if labels or times bar any pair.
 
 
 class Rows(NamedTuple):

@@ -57,13 +57,13 @@ _HEAD, _TAIL, _ROUNDS_UP = range(3)
 class Work(NamedTuple):
     """Buffers for one batch of queries."""
 
-    sums: Array  # [query in batch, position in tile]
-    entries: Array  # The batch's head entries, as `sum_strip` reads them.
-    tails: Array  # Its tail entries: where the postings start and end, and the weight.
-    slots: Array  # For each query: where its head entries start, where its tail entries do, and whether it rounds up.
-    columns: Array  # One query's head columns,
-    weights: Array  # and its weights in them.
-    found: Array  # The queue of candidates.
+    sums: Array  # This is indexed by [query in batch, position in tile].
+    entries: Array  # These are the batch's head entries, as `sum_strip` reads them.
+    tails: Array  # A tail entry has where the postings start and end, and the weight.
+    slots: Array  # Each query has the starts of its head and tail entries, and whether it rounds up.
+    columns: Array  # These are one query's head columns.
+    weights: Array  # These are its weights in them.
+    found: Array  # Candidates queue here.
 
 
 def work_for(queries: Rows, most_rows: int) -> Work:

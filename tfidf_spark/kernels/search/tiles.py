@@ -39,28 +39,28 @@ LUMP = 0
 class Head(NamedTuple):
     """The dense part of a tile. For the products, rows are at unit length here and in the tail."""
 
-    levels: Array  # [strip, column × STRIP]
-    steps: Array  # The weight that one level stands for in each column.
-    is_lumped: Array  # Whether the lump stands for each column.
-    lumps: Array  # Each row's weight in the lump.
+    levels: Array  # This is indexed by [strip, column × STRIP].
+    steps: Array  # In each column, one level stands for this weight.
+    is_lumped: Array  # The lump stands for the columns marked here.
+    lumps: Array  # This has each row's weight in the lump.
 
 
 class Tail(NamedTuple):
     """The sparse part of a tile."""
 
-    scale: float  # Units of a tail weight in a weight of 1.
-    postings: Array  # [position, weight]
+    scale: float  # A weight of 1 makes so many units of a tail weight.
+    postings: Array  # Each is [position, weight].
 
 
 class Tile(NamedTuple):
     """Indexed rows, each at a *position*."""
 
-    members: Array  # The indexed row at each position.
-    groups: Array  # Its group. They ascend.
-    filters: Array  # The labels and the times, in two rows of whole chunks.
+    members: Array  # This has the indexed row at each position.
+    groups: Array  # Their groups ascend.
+    filters: Array  # The labels and the times make two rows of whole chunks.
     # For each chunk, and at the end for the whole tile: the least size, the greatest, and the least place by id.
     spans: Array
-    units: float  # Units of a sum in an overlap of 1.
+    units: float  # An overlap of 1 makes so many units of a sum.
     # For each term, where its postings start and end. A head term has its column and 0, and an absent one two zeros.
     places: Array
     head: Head

@@ -26,13 +26,13 @@ class Crowds(NamedTuple):
     """The sets of more than `most` twins."""
 
     most: int  # A query needs no more twins from one crowd.
-    numbers: Array  # For each indexed row, the crowd that it stands for, or -1.
-    members: Array  # [row, label, time], crowd by crowd and in the order of ids.
+    numbers: Array  # Each indexed row has the crowd that it stands for, or -1.
+    members: Array  # Each is [row, label, time]; they come crowd by crowd, in the order of ids.
     starts: Array
     # A binary tree over the members. A node has the earliest time below it, that row's label, and the earliest time
     # with another label. One of the two times tells whether a query takes any row below the node.
     tree: Array
-    is_rare: Array  # For each term.
+    is_rare: Array  # This has an entry for each term.
     dense: Array  # A buffer over all terms.
 
 

@@ -27,12 +27,12 @@ SEPARATOR, LETTER, MARK, UNSPACED, HANGUL = KINDS = range(5)
 
 _UNSPACED_NAMES = ("CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "HENTAIGANA", "THAI", "LAO", "KHMER", "MYANMAR")
 _SEPARATORS = re.compile("[\u200b™℠]")  # NFKC would spell the last two out, onto the word before them.
-_INVISIBLE = re.compile(  # Unicode's format characters (Cf), and the selectors that only choose a glyph.
+_INVISIBLE = re.compile(  # These are format characters (Cf), and the selectors that only choose a glyph.
     "[\xad\u034f\u0600-\u0605\u061c\u06dd\u070f\u0890\u0891\u08e2\u180b-\u180f\u200c-\u200f\u202a-\u202e"
     "\u2060-\u206f\ufe00-\ufe0f\ufeff\ufff9-\ufffb\U000110bd\U000110cd\U00013430-\U0001343f"
     "\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0001-\U000e01ef]"
 )
-_COMPOSING_LETTERS = re.compile("[\u1160-\u11ff\U00016d67]")  # Not marks, yet NFKC joins them to what precedes.
+_COMPOSING_LETTERS = re.compile("[\u1160-\u11ff\U00016d67]")  # NFKC joins these to what precedes, like marks.
 _NOT_IN_WORDS = re.compile(r"[^\w\s]|_")
 
 

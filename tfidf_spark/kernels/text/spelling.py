@@ -8,9 +8,9 @@ import unicodedata
 from itertools import dropwhile
 
 _VOWEL_MARKS = (
-    "\u0591-\u05bd\u05bf\u05c1\u05c2\u05c4\u05c5\u05c7\ufb1e"  # Hebrew points and cantillation.
-    "\u064b-\u0652\u0656-\u065f\u0670"  # Arabic vowels, shadda and sukun.
-    "\u0610-\u061a\u06d6-\u06dc\u06df-\u06e4\u06e7\u06e8\u06ea-\u06ed"  # Honorifics, and signs for recitation.
+    "\u0591-\u05bd\u05bf\u05c1\u05c2\u05c4\u05c5\u05c7\ufb1e"  # These are Hebrew points and cantillation.
+    "\u064b-\u0652\u0656-\u065f\u0670"  # These are Arabic vowels, shadda and sukun.
+    "\u0610-\u061a\u06d6-\u06dc\u06df-\u06e4\u06e7\u06e8\u06ea-\u06ed"  # These mark honour and recitation.
 )
 _MADDA_AND_HAMZA = "\u0653-\u0655"  # NFKC joins these to some letters, so only those left over are dropped.
 _TATWEEL = "\u0640"
@@ -20,16 +20,16 @@ ALWAYS_OPTIONAL = re.compile(f"[{_VOWEL_MARKS}]")
 
 _DROPPED = re.compile(f"[{_VOWEL_MARKS}{_MADDA_AND_HAMZA}{_TATWEEL}]")
 _VARIANTS = {
-    "\N{ARABIC LETTER ALEF}": "\u0622\u0623\u0625\u0671",  # With madda, hamza above or below, and wasla.
-    "\N{ARABIC LETTER YEH}": "\u0649\u06cc\u06d2\u06d3",  # Alef maksura, Farsi yeh, and yeh barree with its hamza.
-    "\N{ARABIC LETTER HEH}": "\u0629\u06c0\u06c1\u06c2",  # Teh marbuta, heh with yeh, and heh goal with its hamza.
+    "\N{ARABIC LETTER ALEF}": "\u0622\u0623\u0625\u0671",  # These have madda, a hamza or wasla.
+    "\N{ARABIC LETTER YEH}": "\u0649\u06cc\u06d2\u06d3",  # These are alef maksura, Farsi yeh and yeh barree.
+    "\N{ARABIC LETTER HEH}": "\u0629\u06c0\u06c1\u06c2",  # These are teh marbuta, heh with yeh, and heh goal.
     "\N{ARABIC LETTER KAF}": "\N{ARABIC LETTER KEHEH}",
     "\N{GREEK SMALL LETTER SIGMA}": "\N{GREEK SMALL LETTER FINAL SIGMA}",
 }
 _USUAL_LETTERS = {ord(variant): letter for letter, variants in _VARIANTS.items() for variant in variants}
 
 _GREEK = re.compile("[\u0370-\u03ff\u1f00-\u1fff]")
-_AFTER_GREEK_LETTER = re.compile(r"(?<=[\u0391-\u03c9])[^\w\s]+")  # Marks or punctuation: `re` cannot tell them apart.
+_AFTER_GREEK_LETTER = re.compile(r"(?<=[\u0391-\u03c9])[^\w\s]+")  # `re` cannot tell marks from punctuation.
 _LATIN_ACCENTS = re.compile("(?<=[A-Za-z\xc0-\u02af\u1e00-\u1eff])[\u0300-\u036f\u1ab0-\u1aff\u1dc0-\u1dff]+")
 
 

@@ -101,7 +101,7 @@ def _scan(offsets: Array, data: Array, kinds: Array, roles: Array, out: Array, e
         at, end, state = offsets[text], offsets[text + 1], _OUTSIDE
         while at < end:
             byte = data[np.uint64(at)]
-            if byte < 0x80 and state <= _IN_WORD:  # With no branch on where words end, which no CPU predicts.
+            if byte < 0x80 and state <= _IN_WORD:  # This has no branch on where words end, which no CPU predicts.
                 is_letter = signed(kinds[byte])
                 out[np.uint64(written)], ends[np.uint64(words + 1)] = byte, written
                 written, words, state, at = (written + is_letter, words + (state > is_letter), is_letter, at + 1)

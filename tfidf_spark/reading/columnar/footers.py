@@ -98,7 +98,7 @@ class _OrcFooter(_Footer):
         declared = (leaf.metadata or {}).get(b"spark.sql.catalyst.type", b"").decode()
         if declared.startswith(("timestamp_ntz", "interval")):
             return T.StructField.fromJson({"name": "", "type": declared, "nullable": True, "metadata": {}}).dataType
-        if pa.types.is_fixed_size_binary(leaf.type):  # ORC's CHAR.
+        if pa.types.is_fixed_size_binary(leaf.type):  # This is ORC's CHAR.
             return T.StringType()
         return T.TimestampType() if pa.types.is_timestamp(leaf.type) else None
 

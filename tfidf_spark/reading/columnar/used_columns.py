@@ -20,7 +20,7 @@ class Used:
     """What the run reads of one file's schema."""
 
     schema: T.StructType
-    names: list[str]  # The fields' names in the result: the first file's spelling.
+    names: list[str]  # The result spells the fields' names as the first file does.
 
 
 def used_columns(schemas: dict[str, T.StructType], settings: Settings, allows_missing: bool) -> list[Used]:
