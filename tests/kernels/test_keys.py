@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tests import brute
@@ -84,6 +84,7 @@ def test_ngrams_are_shared_as_their_words_are_and_a_short_text_is_one(texts, siz
 
 
 @given(edges=st.sets(st.tuples(st.integers(0, 9), st.integers(0, 9))), length=st.integers(1, 10))
+@example(edges={(0, 1), (0, 2), (1, 3), (2, 3), (3, 4)}, length=2)
 def test_a_verdict_from_short_lists_is_that_of_whole_ones(edges, length):
     earlier = [sorted({min(edge) for edge in edges if max(edge) == own > min(edge)}, reverse=True) for own in range(10)]
     expected = []
