@@ -35,8 +35,9 @@ test-oldest:
 test-local-cluster:
 	TFIDF_TEST_SESSION=cluster $(MAKE) test TESTS='-n 0 -m local_cluster'
 
+# A local Connect server has one fixed port.
 test-connect:
-	TFIDF_TEST_SESSION=connect $(MAKE) test TESTS='tests/stages tests/job/test_live_session.py'
+	TFIDF_TEST_SESSION=connect $(MAKE) test TESTS='-n 0 tests/stages tests/job/test_live_session.py'
 
 cluster-test: $(VENV)/.installed-dev package
 	$(WITH) pytest -q -m cluster $(TESTS)
