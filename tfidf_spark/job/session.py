@@ -96,11 +96,12 @@ def job_session(settings: Settings) -> Iterator[SparkSession]:
         yield spark
         return
     remote = settings.master or os.environ.get("SPARK_REMOTE", "")
-    if remote.startswith("sc://"):
-        with _connect_session(remote, settings) as spark:
-            yield spark
-        return
     with ExitStack() as stack:
+        if remote.startswith("sc://"):
+            spark = _connect_session(remote, settings)
+            stack.callback(spark.stop)
+            yield spark
+            return
         if is_submitted():
             context = _submitted_context(settings)
         else:
