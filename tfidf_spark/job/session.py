@@ -29,6 +29,9 @@ JOB_CONF = {
     "spark.app.name": "tfidf-spark",
     "spark.ui.showConsoleProgress": "false",
     "spark.sql.execution.arrow.maxBytesPerBatch": str(16 << 20),
+    # A row may be a block of megabytes. By default Spark holds 100 rows as it spills, and 16 before it counts them.
+    "spark.serializer.objectStreamReset": "2",
+    "spark.storage.unrollMemoryCheckPeriod": "1",
     # Spark cannot foresee how many rows a kernel gives, so it may broadcast only what it has measured.
     "spark.sql.autoBroadcastJoinThreshold": "-1",
     "spark.sql.adaptive.autoBroadcastJoinThreshold": "10m",
