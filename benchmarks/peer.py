@@ -73,6 +73,8 @@ def estimated_seconds(
     clock = time.process_time if threads == 1 else time.perf_counter
     for name, (product, kind) in PRODUCTS.items():
         index, seconds = vectors.astype(kind), []
+        # A first call is slow, and would be taken for the set-up that the sample's time is cleared of.
+        product(asking[:1].astype(kind), index, k + 1, threshold, threads)
         for queries in (asking[:1].astype(kind), asking[::step].astype(kind)):
             started = clock()
             product(queries, index, k + 1, threshold, threads)

@@ -30,7 +30,9 @@ def main() -> None:
         print(f"  {exact} of {sampled} sampled documents have exactly brute force's neighbours", flush=True)
 
         vectors = read_vectors(output)[1]
-        estimates = peer.estimated_seconds(vectors, options.top_k, options.min_score, os.cpu_count() or 1)
+        estimates = peer.estimated_seconds(
+            vectors, options.top_k, options.min_score, os.cpu_count() or 1, products=2e10
+        )
         fastest = min(estimates, key=estimates.__getitem__)
         product = ("--top-k", 0) if options.quick else ("--product", fastest)
         other = module("benchmarks.peer", options.corpus, theirs, *flags, *product)

@@ -78,7 +78,12 @@ def parts_of(text: str, how: str) -> list[str]:
 
 def text_batches(batches: Batches, analyzer: Analyzer, task_memory: int) -> Iterator[pa.Table]:
     """Documents in tables that the analyzer can take within the memory of a task."""
-    work_per_byte = 16 * sum(range(analyzer.ngram_range[0], analyzer.ngram_range[1] + 1)) + 48
+    spelled = sum(range(analyzer.ngram_range[0], analyzer.ngram_range[1] + 1))  # N-grams repeat each byte so often.
+    work_per_byte = 16 * spelled + 48
+    if spelled > 1 and not (analyzer.of_characters or analyzer.gives_fingerprints):
+        # Most n-grams of words are distinct, so a block's dictionary is that many times its text. The JVM holds it
+        # in one piece, and pieces of tens of megabytes can overrun a small heap.
+        work_per_byte = 128 * spelled
     budget, limit = task_memory // work_per_byte, MOST_TEXT_BYTES // analyzer.ngram_sizes
     for table in rebatch(batches, budget // 2):
         sizes = _text_bytes(table["text"])
