@@ -12,12 +12,13 @@ from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from tfidf_spark.dataflow.frames import Batches, array_of, arrow_schema, map_tables, schema_of, union_of
+from tfidf_spark.dataflow.frames import Batches, array_of, arrow_schema, map_tables, schema_of, types_of, union_of
 from tfidf_spark.dataflow.session import materialize
 from tfidf_spark.errors import input_errors_unwrapped
 from tfidf_spark.kernels.arrays import concatenated, in_parts, rebatch
@@ -118,8 +119,24 @@ class Materialized(Blocks):
     def size(self) -> int:
         return sum(block.size for block in self.sizes)
 
+    @property
+    def first_rows(self) -> list[int]:
+        """For each block, how many rows come before it."""
+        return list(accumulate((block.rows for block in self.sizes), initial=0))
+
     def materialize(self) -> "Materialized":
         return self
+
+    def with_row_numbers(self, name: str, *columns: str) -> "Materialized":
+        """These columns, and one of this name with each row's place from 0."""
+        first_rows = self.first_rows
+
+        def numbered(blocks: Iterator[Block]) -> Iterator[Block]:
+            for block in blocks:
+                places = first_rows[block.number] + np.arange(len(block.table))
+                yield Block(block.table.select(columns).append_column(name, [places]))
+
+        return self.map(numbered, schema_of(**types_of(self.schema, *columns), **{name: T.LongType()})).materialize()
 
     def followed_by(self, other: "Materialized") -> "Materialized":
         """These blocks and then those, which have the same columns."""

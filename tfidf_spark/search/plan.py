@@ -19,6 +19,7 @@ from tfidf_spark.kernels.arrays import offsets_of
 QUERY_SHARE, SEGMENT_SHARE = 0.45, 0.22
 # With its copies and indexes, a byte of a block takes so many in a task, and each row some more.
 PER_QUERY_BYTE, PER_INDEX_BYTE, PER_ROW = 2, 4, 100
+BYTES_PER_WEIGHT = 12  # A block holds its index and its value.
 
 # Every task reads and indexes its rows, so it needs this many pairs and queries to be worth starting.
 _LEAST_WORK, _LEAST_QUERIES = 2e7, 2000

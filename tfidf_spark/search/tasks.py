@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate, chain
+from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,14 +18,14 @@ from tfidf_spark.dataflow.shuffle import map_buckets
 from tfidf_spark.kernels.arrays import in_parts, rebatch
 from tfidf_spark.search.costs import Size
 from tfidf_spark.search.delivery import deliver, sides_of
-from tfidf_spark.search.plan import PER_INDEX_BYTE, PER_ROW, SEGMENT_SHARE, Task, plan_search
+from tfidf_spark.search.plan import BYTES_PER_WEIGHT, PER_INDEX_BYTE, PER_ROW, SEGMENT_SHARE, Task, plan_search
 from tfidf_spark.search.saving import can_save, in_saved_parts
 
 logger = logging.getLogger(__name__)
 
 WORTH_SAVING_SECONDS = 10
 _ROUND_SECONDS, _MOST_ROUNDS = 30, 8
-_LEAST_SEGMENT_BYTES, _BYTES_PER_WEIGHT = 16 << 20, 12
+_LEAST_SEGMENT_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def run_search(queries: Materialized, index: Materialized, finder: Finder, task_
     columns = {name: kind for name, kind in finder.columns.items() if name != "rank" or not needs_merge}
     schema = schema_of(id=queries.schema["id"].dataType, neighbor_id=index.schema["id"].dataType, **columns)
     is_one_corpus = queries is index and not needs_merge
-    firsts = list(accumulate((block.rows for block in index.sizes), initial=0))
+    firsts = index.first_rows
 
     def search(part: Sequence[Task], number: int, delivered: Iterator[Block]) -> Iterator[Block]:
         task = part[number]
@@ -74,7 +74,7 @@ def run_search(queries: Materialized, index: Materialized, finder: Finder, task_
 
 
 def _exhaustive_seconds(tasks: list[Task], index: Materialized) -> float:
-    terms = index.size / max(index.rows, 1) / _BYTES_PER_WEIGHT
+    terms = index.size / max(index.rows, 1) / BYTES_PER_WEIGHT
     return sum(Size(task.queries.rows, task.indexed.rows, terms, 0).exhaustive_seconds() for task in tasks)
 
 

@@ -5,7 +5,6 @@ in another document too. Most n-grams are not. A document's own terms meet no ot
 """
 
 from collections.abc import Iterator
-from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
@@ -43,7 +42,7 @@ def vectors_that_may_pair(counts: Counts, settings: Settings) -> Materialized:
         raise InputError(f"There are over {_MOST_SHARED_TERMS:,} documents. Run on parts, with --where.")
     # Bucket b has the indices b, b + buckets and so on. This leaves room for twice an even share of all requests.
     shared_terms = min(2 * counts.dictionary_bytes // _BYTES_PER_TERM + 64 * buckets, _MOST_SHARED_TERMS)
-    first_rows = list(accumulate((block.rows for block in counts.blocks.sizes), initial=0))
+    first_rows = counts.blocks.first_rows
     (least, most), mean_length = df_bounds(settings, documents), counts.tokens / documents
     search, schema = Search(settings.measure, settings.threshold), vector_schema(counts)
 

@@ -5,18 +5,14 @@ for each pair. Instead the cluster does all the work but the choice itself: it n
 and reduces each to two numbers. Those stream through one task, which holds a bit for each document.
 """
 
-from collections.abc import Iterator
-from itertools import accumulate
 from operator import itemgetter
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import Column
 from pyspark.sql import types as T
 
 from tfidf_spark.dataflow.blocks import Block, Blocks, Materialized, to_blocks
-from tfidf_spark.dataflow.frames import schema_of, types_of
 from tfidf_spark.dataflow.lookup import join_back
 from tfidf_spark.dataflow.shuffle import shuffled, tables_of
 from tfidf_spark.kernels.matching import matched
@@ -40,15 +36,10 @@ def one_to_one(pairs: Blocks, corpora: list[Materialized], best_first: Column, t
 
 def _with_numbers(pairs: Blocks, key: str, documents: Materialized, name: str, task_memory: int) -> Blocks:
     """Pairs with one more column: the place, among these documents, of the one that `key` names."""
-    firsts = list(accumulate((block.rows for block in documents.sizes), initial=0))
-
-    def counted(blocks: Iterator[Block]) -> Iterator[Block]:
-        for block in blocks:
-            yield Block(pa.table({"id": block.table["id"], name: firsts[block.number] + np.arange(len(block.table))}))
 
     def joined(block: Block, matches: pa.Table) -> Block:
         return Block(block.table.append_column(name, matches[name]))
 
-    places = documents.map(counted, schema_of(**types_of(documents.schema, "id"), **{name: T.LongType()}))
+    places = documents.with_row_numbers(name, "id")
     schema = T.StructType([*pairs.schema, places.schema[name]])
-    return join_back(pairs, itemgetter(key), places.materialize(), "id", joined, schema, task_memory)
+    return join_back(pairs, itemgetter(key), places, "id", joined, schema, task_memory)

@@ -14,13 +14,14 @@ from tfidf_spark.kernels.arrays import as_array, offsets_of, to_lists
 from tfidf_spark.kernels.search.neighbors import Search, nearest, reaching
 from tfidf_spark.search.buckets import in_prefix_buckets
 from tfidf_spark.search.merging import merged
+from tfidf_spark.search.plan import BYTES_PER_WEIGHT
 from tfidf_spark.search.tasks import Finder, run_search
 from tfidf_spark.settings import Settings
 from tfidf_spark.stages.matching import one_to_one
 from tfidf_spark.stages.vectors import carried_columns
 from tfidf_spark.stages.vocabulary import Vocabulary
 
-_BYTES_PER_HIT, _BYTES_PER_SHARED_TERM, _BYTES_PER_WEIGHT = 80, 24, 12
+_BYTES_PER_HIT, _BYTES_PER_SHARED_TERM = 80, 24
 _SHARED_INDICES = T.ArrayType(schema_of(index=T.IntegerType(), contribution=T.DoubleType()))
 _SHARED_TERMS = T.ArrayType(schema_of(term=T.StringType(), contribution=T.DoubleType()))
 
@@ -50,7 +51,7 @@ def _lists(queries: Materialized, index: Materialized, settings: Settings, is_on
         Search(settings.measure, settings.threshold, is_one_corpus, settings.explain),
         score_columns(settings),
     )
-    terms = min(settings.explain, queries.size // _BYTES_PER_WEIGHT // max(queries.rows, 1))
+    terms = min(settings.explain, queries.size // BYTES_PER_WEIGHT // max(queries.rows, 1))
     hit_bytes, k, memory = _BYTES_PER_HIT + _BYTES_PER_SHARED_TERM * terms, settings.top_k, settings.task_memory
     if isinstance(k, int) and (k < index.rows or index.rows <= 1000):
         most = max(1, min(k, index.rows))

@@ -1,15 +1,12 @@
 """The order in which `dedupe` takes documents."""
 
-from collections.abc import Iterator
-from itertools import accumulate
-
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from tfidf_spark.dataflow.blocks import Block, Materialized, to_blocks
+from tfidf_spark.dataflow.blocks import Materialized, to_blocks
 from tfidf_spark.dataflow.frames import column, quoted, schema_of, types_of
 from tfidf_spark.dataflow.session import materialize
 from tfidf_spark.errors import InputError
@@ -46,7 +43,7 @@ def in_order_of_preference(vectors: Materialized, settings: Settings) -> Materia
     is_first = (F.row_number().over(copies.orderBy(*order)) == 1).alias("is_first")
     # A sort reads its input twice: once to choose its ranges.
     ordered = materialize(rows.select("id", PREFERENCE, is_first)).orderBy(*order).drop(PREFERENCE)
-    return _numbered(to_blocks(ordered).materialize())
+    return to_blocks(ordered).materialize().with_row_numbers("position", "id", "is_first")
 
 
 def _preference(kind: T.DataType, settings: Settings) -> Column:
@@ -62,13 +59,3 @@ def _preference(kind: T.DataType, settings: Settings) -> Column:
     if "map<" in kind.simpleString():
         raise InputError(f"--prefer cannot order {settings.prefer!r}, which is {kind.simpleString()}. Name another.")
     return values
-
-
-def _numbered(rows: Materialized) -> Materialized:
-    firsts = list(accumulate((block.rows for block in rows.sizes), initial=0))
-
-    def numbered(blocks: Iterator[Block]) -> Iterator[Block]:
-        for block in blocks:
-            yield Block(block.table.append_column("position", [firsts[block.number] + np.arange(len(block.table))]))
-
-    return rows.map(numbered, T.StructType([*rows.schema, T.StructField("position", T.LongType())])).materialize()
