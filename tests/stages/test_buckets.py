@@ -1,13 +1,14 @@
 """Buckets by term: the same rows at a threshold, and a stated share of them without one."""
 
 import logging
+from itertools import cycle
 
 import pytest
 
 import tfidf_spark
 from tests import brute
 from tests.support import made_up_texts, vectors_in
-from tfidf_spark.search import buckets, costs
+from tfidf_spark.search import buckets, costs, plan
 from tfidf_spark.stages import recall
 
 
@@ -15,7 +16,8 @@ from tfidf_spark.stages import recall
 def in_buckets(monkeypatch):
     """Only a large corpus would get them."""
     monkeypatch.setattr(buckets, "cheapest_buckets", lambda *_: 3)
-    monkeypatch.setattr(buckets, "_bucket_bytes", lambda _: 1)
+    slices = cycle([1, 2])
+    monkeypatch.setattr(plan, "grid_for", lambda *_, **__: (next(slices), 1))
 
 
 @pytest.mark.parametrize(

@@ -112,7 +112,7 @@ def test_the_order_in_which_spark_delivers_blocks_changes_no_row(spark, vectors,
 
     def deliver(*given):
         blocks = delivery.deliver(*given)
-        return replace(blocks, frame=blocks.frame.sortWithinPartitions("bucket", *order()))
+        return replace(blocks, source=blocks.frame.sortWithinPartitions("bucket", *order()))
 
     monkeypatch.setattr(tasks, "deliver", deliver)
     found = similar_pairs(frame_of(spark, vectors).repartition(5), top_k=3, task_memory="96k")

@@ -8,7 +8,8 @@ import json
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -56,22 +57,44 @@ class BlockSize(NamedTuple):
 
 
 Work = Callable[[Iterator[Block]], Iterable[Block]]
+Pack = Callable[[Batches], Iterable[Block]]
 
 
 @dataclass(frozen=True)
 class Blocks:
-    """A DataFrame of blocks, and the schema of the rows inside them."""
+    """A DataFrame of blocks, and the schema of the rows inside them.
 
-    frame: DataFrame
+    Spark would give each step a Python worker of its own, and pass every block through the JVM between two. So steps
+    that follow each other are composed here, and Spark sees them as one.
+    """
+
+    source: DataFrame
     schema: T.StructType
+    pending: Pack | None = field(default=None, kw_only=True)  # This makes the blocks, unless `source` has them already.
 
     @property
     def spark(self) -> SparkSession:
-        return self.frame.sparkSession
+        return self.source.sparkSession
+
+    @cached_property
+    def frame(self) -> DataFrame:
+        """A row for each block."""
+        if (pack := self.pending) is None:
+            return self.source
+        return map_tables(self.source, lambda batches: _encoded(pack(batches)), _FRAME)
+
+    def _reader(self) -> Callable[[Batches], Iterator[Block]]:
+        """What gives a task the blocks, just as they would come out of `frame`."""
+        if (pack := self.pending) is None:
+            return decoded
+        return lambda batches: (
+            Block(table.combine_chunks(), block.bucket) for block in pack(batches) for table in _cut(block.table)
+        )
 
     def map(self, work: Work, schema: T.StructType | None = None) -> "Blocks":
         """Run a function over each partition's blocks. They keep their schema unless another is given."""
-        return to_blocks(self.frame, lambda batches: work(decoded(batches)), schema or self.schema)
+        read = self._reader()
+        return to_blocks(self.source, lambda batches: work(read(batches)), schema or self.schema)
 
     def map_tables(self, convert: Callable[[pa.Table], pa.Table], schema: T.StructType | None = None) -> "Blocks":
         """Convert each block's rows. It stays in its bucket."""
@@ -80,8 +103,8 @@ class Blocks:
     def to_rows(self, *columns: str) -> DataFrame:
         """The table, or some of its columns, with a Spark row for each of its own."""
         schema = T.StructType([self.schema[name] for name in columns]) if columns else self.schema
-        names = schema.names
-        return map_tables(self.frame, lambda batches: (each.table.select(names) for each in decoded(batches)), schema)
+        names, read = schema.names, self._reader()
+        return map_tables(self.source, lambda batches: (each.table.select(names) for each in read(batches)), schema)
 
     def collect(self) -> pa.Table:
         """A small table, on the driver."""
@@ -141,15 +164,13 @@ class Materialized(Blocks):
     def followed_by(self, other: "Materialized") -> "Materialized":
         """These blocks and then those, which have the same columns."""
         frame = self.frame.union(other.frame.withColumn("number", F.col("number") + len(self.sizes)))
-        return replace(self, frame=frame, sizes=self.sizes + other.sizes, tallies=self.tallies + other.tallies)
+        return replace(self, source=frame, sizes=self.sizes + other.sizes, tallies=self.tallies + other.tallies)
 
 
-def to_blocks(
-    rows: DataFrame, work: Callable[[Batches], Iterable[Block]] | None = None, schema: T.StructType | None = None
-) -> Blocks:
+def to_blocks(rows: DataFrame, work: Pack | None = None, schema: T.StructType | None = None) -> Blocks:
     """The blocks that a function makes of each partition's rows; by default, just those rows."""
     pack = work or (lambda batches: map(Block, rebatch(batches, BLOCK_BYTES)))
-    return Blocks(map_tables(rows, lambda batches: _encoded(pack(batches)), _FRAME), schema or rows.schema)
+    return Blocks(rows, schema or rows.schema, pending=pack)
 
 
 def in_order_of_id(documents: DataFrame) -> DataFrame:

@@ -77,6 +77,6 @@ def exchanged(
     asked = blocks.map(lambda stream: hashed(map(addressed, stream), "key", buckets, task_memory))
     replies = map_buckets(shuffled([exchange.rows, asked] if exchange.rows else [asked], buckets), answered)
     # Neighbouring blocks go to one partition, so that the blocks of a bucket still stand together afterwards.
-    by_number = replace(blocks, frame=blocks.frame.withColumn("bucket", F.col("number")))
+    by_number = replace(blocks, source=blocks.frame.withColumn("bucket", F.col("number")))
     partitions = tasks_for(blocks.size, *_BYTES_PER_TASK, cores_of(blocks.spark))
     return map_buckets(shuffled([by_number, replies], partitions, len(sizes)), combined, schema)

@@ -76,7 +76,12 @@ class Bucket(NamedTuple):
 
 
 def plan_search(
-    queries: Sequence[BlockSize], index: Sequence[BlockSize], bytes_per_query: int, task_memory: int, cores: int
+    queries: Sequence[BlockSize],
+    index: Sequence[BlockSize],
+    bytes_per_query: int,
+    task_memory: int,
+    cores: int,
+    may_shard: bool = True,
 ) -> Plan:
     """Enough tasks for memory, and to fill the cores."""
     indexed = _buckets(index)
@@ -90,7 +95,7 @@ def plan_search(
             asking.rows,
             among.rows,
             least_slices=pieces(sum(query_costs), task_memory * QUERY_SHARE),
-            segments=pieces(sum(index_costs), task_memory * SEGMENT_SHARE),
+            segments=pieces(sum(index_costs), task_memory * SEGMENT_SHARE) if may_shard else 1,
             cores=pieces(cores * asking.rows * among.rows, all_work),
         )
         tasks += (Task(*spans) for spans in product(asking.cut(query_costs, slices), among.cut(index_costs, shards)))

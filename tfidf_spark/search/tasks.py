@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -38,39 +39,70 @@ class Finder:
     purpose: str  # This differs wherever the rows that it finds may.
     is_exhaustive: bool = False  # Otherwise a threshold may rule out most pairs unseen.
 
+    def schema_for(self, queries: Blocks, index: Blocks) -> T.StructType:
+        return schema_of(id=queries.schema["id"].dataType, neighbor_id=index.schema["id"].dataType, **self.columns)
 
-def run_search(queries: Materialized, index: Materialized, finder: Finder, task_memory: int) -> Blocks:
-    """What a kernel finds for all these queries. A `rank` is left out if it would count within a shard only."""
+
+class Found(NamedTuple):
+    """What the tasks of a search give."""
+
+    pairs: Blocks
+    needs_merge: bool  # It does if a query may be in several tasks. A `rank` then counts within one task.
+    size: int | None = None  # The pairs take about so many bytes, if that is known beforehand.
+
+
+def run_search(queries: Materialized, index: Materialized, finder: Finder, task_memory: int) -> Found:
+    """What a kernel finds for all these queries."""
     cores = cores_of(queries.spark)
     plan_for = partial(plan_search, queries.sizes, index.sizes, finder.bytes_per_query, task_memory)
     tasks, needs_merge = plan_for(cores)
     seconds = _exhaustive_seconds(tasks, index) if can_save() else 0
     if finder.is_exhaustive and (rounds := min(int(seconds / cores / _ROUND_SECONDS), _MOST_ROUNDS)) > 1:
         tasks, needs_merge = plan_for(cores * rounds)  # Tasks that all end together would leave nothing to resume.
-    logger.info(f"searching for {queries.rows:,} documents among {index.rows:,} in {len(tasks):,} tasks")
-    columns = {name: kind for name, kind in finder.columns.items() if name != "rank" or not needs_merge}
-    schema = schema_of(id=queries.schema["id"].dataType, neighbor_id=index.schema["id"].dataType, **columns)
+    announce(queries.rows, index.rows, len(tasks))
+    schema = finder.schema_for(queries, index)
     is_one_corpus = queries is index and not needs_merge
     firsts = index.first_rows
 
     def search(part: Sequence[Task], number: int, delivered: Iterator[Block]) -> Iterator[Block]:
         task = part[number]
         asking, indexed = sides_of(task, delivered)
-        # This is one table, unless all the queries are empty.
-        for held in _joined(map(_with_terms, asking), sys.maxsize):
-            if is_one_corpus:  # The kernel bounds a pair of its own queries once, and not from each side.
-                start = firsts[task.queries.blocks[0]] + task.queries.skipped - firsts[task.indexed.blocks[0]]
-                indexed = _without(indexed, start, start + task.queries.rows)
-            segments = _segments(map(_with_terms, indexed), held.nbytes, task_memory)
-            found = finder.run(held, chain([held] if is_one_corpus else [], segments))
-            yield from map(Block, rebatch((pairs.select(schema.names) for pairs in found), BLOCK_BYTES // 2))
+        if is_one_corpus:
+            start = firsts[task.queries.blocks[0]] + task.queries.skipped - firsts[task.indexed.blocks[0]]
+            indexed = _without(indexed, start, start + task.queries.rows)
+        return found_in_task(finder, held_table(asking), is_one_corpus, indexed, schema, task_memory)
 
     def searched(part: Sequence[Task]) -> Blocks:
         return map_buckets(deliver(queries, index, part), partial(search, part), schema)
 
     if seconds < WORTH_SAVING_SECONDS or len(tasks) <= cores:
-        return searched(tasks)
-    return in_saved_parts(searched, tasks, [queries, index], f"{finder.purpose} {schema.simpleString()}")
+        return Found(searched(tasks), needs_merge)
+    purpose = f"{finder.purpose} {schema.simpleString()}"
+    return Found(in_saved_parts(searched, tasks, [queries, index], purpose), needs_merge)
+
+
+def announce(queries: int, indexed: int, tasks: int) -> None:
+    logger.info(f"searching for {queries:,} documents among {indexed:,} in {tasks:,} tasks")
+
+
+def held_table(asking: Iterable[pa.Table]) -> pa.Table | None:
+    """A task's queries as one table, unless they are all empty."""
+    return next(_joined(map(_with_terms, asking), sys.maxsize), None)
+
+
+def found_in_task(
+    finder: Finder,
+    held: pa.Table | None,
+    are_indexed_too: bool,
+    indexed: Iterable[pa.Table],
+    schema: T.StructType,
+    task_memory: int,
+) -> Iterator[Block]:
+    """What a kernel finds for a task's queries. Where those are indexed too, it bounds a pair of them only once."""
+    if held is not None:
+        segments = _segments(map(_with_terms, indexed), held.nbytes, task_memory)
+        found = finder.run(held, chain([held] if are_indexed_too else [], segments))
+        yield from map(Block, rebatch((pairs.select(schema.names) for pairs in found), BLOCK_BYTES // 2))
 
 
 def _exhaustive_seconds(tasks: list[Task], index: Materialized) -> float:

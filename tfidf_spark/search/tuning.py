@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from tfidf_spark.kernels.arrays import Array, factorize
 from tfidf_spark.search.costs import Size
 
-KEY_COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
+KEY_COUNTS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 24, 32)
 STANDARD_ERRORS = 3
 """A plan must pass the stated recall by so many, since it is picked for doing well on this very sample."""
 

@@ -15,8 +15,8 @@ from tfidf_spark.dataflow.shuffle import tables_of
 from tfidf_spark.kernels.arrays import rebatch
 from tfidf_spark.kernels.components import stars
 from tfidf_spark.kernels.search.neighbors import Search, reaching
-from tfidf_spark.search.buckets import in_prefix_buckets
-from tfidf_spark.search.tasks import Finder, run_search
+from tfidf_spark.search.buckets import exact_search
+from tfidf_spark.search.tasks import Finder
 from tfidf_spark.settings import Settings
 
 _BYTES_PER_LINK = 512
@@ -33,8 +33,8 @@ def links(queries: Materialized, index: Materialized, settings: Settings) -> Dat
     def linked(held: pa.Table, segments: Iterable[pa.Table]) -> list[pa.Table]:
         return stars(reaching(search, held, segments, capacity, max_duplicates=2), capacity // 2)
 
-    queries, index = in_prefix_buckets(queries, index, search, 2, settings.task_memory) or (queries, index)
-    return run_search(queries, index, Finder(linked, {}, 400, f"links {search}"), settings.task_memory).to_rows()
+    finder = Finder(linked, {}, 400, f"links {search}")
+    return exact_search(queries, index, search, finder, 2, settings.task_memory).pairs.to_rows()
 
 
 def links_from_pairs(pairs: Materialized, everyone: Materialized, settings: Settings) -> DataFrame:

@@ -12,10 +12,11 @@ from tfidf_spark.dataflow.frames import column, schema_of, types_of
 from tfidf_spark.dataflow.lookup import join_back
 from tfidf_spark.kernels.arrays import as_array, offsets_of, to_lists
 from tfidf_spark.kernels.search.neighbors import Search, nearest, reaching
-from tfidf_spark.search.buckets import in_prefix_buckets
+from tfidf_spark.search.buckets import exact_search
 from tfidf_spark.search.merging import merged
 from tfidf_spark.search.plan import BYTES_PER_WEIGHT
-from tfidf_spark.search.tasks import Finder, run_search
+from tfidf_spark.search.routing import Routing, search_in_buckets
+from tfidf_spark.search.tasks import Finder
 from tfidf_spark.settings import Settings
 from tfidf_spark.stages.matching import one_to_one
 from tfidf_spark.stages.vectors import carried_columns
@@ -26,40 +27,43 @@ _SHARED_INDICES = T.ArrayType(schema_of(index=T.IntegerType(), contribution=T.Do
 _SHARED_TERMS = T.ArrayType(schema_of(term=T.StringType(), contribution=T.DoubleType()))
 
 
-def nearest_pairs(queries: Materialized, index: Materialized, settings: Settings, is_one_corpus: bool) -> Blocks:
-    """id, neighbor_id, rank, score and perhaps shared_terms, by index: each query's exact neighbours."""
-    search = Search(settings.measure, settings.threshold)
-    copies = None if settings.top_k == "all" else settings.last_rank + 1  # A document may find itself.
-    if sides := in_prefix_buckets(queries, index, search, copies, settings.task_memory):
-        return pairs_in_buckets(*sides, settings, is_one_corpus)
-    found = _lists(queries, index, settings, is_one_corpus)
-    return found if "rank" in found.schema.names else _merged(found, settings)
+def nearest_pairs(
+    queries: Materialized, index: Materialized, settings: Settings, is_one_corpus: bool, routing: Routing | None = None
+) -> Blocks:
+    """id, neighbor_id, rank, score and perhaps shared_terms, by index: each query's neighbours.
+
+    They are exact, unless a routing says which documents meet.
+    """
+    search, memory = Search(settings.measure, settings.threshold, is_one_corpus, settings.explain), settings.task_memory
+    finder = _finder(search, queries, index, settings)
+    if routing:
+        found = search_in_buckets(queries, index, routing, finder, memory)
+    else:
+        found = exact_search(queries, index, search, finder, copies_wanted(settings), memory)
+    if "rank" in finder.columns and not found.needs_merge:
+        return found.pairs
+    return merged(found, settings.last_rank, settings.is_distance, memory)
 
 
-def pairs_in_buckets(queries: Materialized, index: Materialized, settings: Settings, is_one_corpus: bool) -> Blocks:
-    """The same, where a document may stand in several buckets."""
-    return _merged(_lists(queries, index, settings, is_one_corpus), settings)
+def copies_wanted(settings: Settings) -> int | None:
+    """How many copies of one vector can matter to a list. A document may find itself."""
+    return None if settings.top_k == "all" else settings.last_rank + 1
 
 
-def _merged(pairs: Blocks, settings: Settings) -> Blocks:
-    return merged(pairs, settings.last_rank, settings.is_distance, settings.task_memory)
-
-
-def _lists(queries: Materialized, index: Materialized, settings: Settings, is_one_corpus: bool) -> Blocks:
-    """Pairs that include each query's best. They have a `rank`, and are no more, if tasks could hold whole lists."""
-    search, columns = (
-        Search(settings.measure, settings.threshold, is_one_corpus, settings.explain),
+def _finder(search: Search, queries: Materialized, index: Materialized, settings: Settings) -> Finder:
+    """A kernel whose pairs include each query's best. They have a `rank`, and are no more, if it holds whole lists."""
+    terms, columns = (
+        min(settings.explain, queries.size // BYTES_PER_WEIGHT // max(queries.rows, 1)),
         score_columns(settings),
     )
-    terms = min(settings.explain, queries.size // BYTES_PER_WEIGHT // max(queries.rows, 1))
-    hit_bytes, k, memory = _BYTES_PER_HIT + _BYTES_PER_SHARED_TERM * terms, settings.top_k, settings.task_memory
+    hit_bytes, k = _BYTES_PER_HIT + _BYTES_PER_SHARED_TERM * terms, settings.top_k
     if isinstance(k, int) and (k < index.rows or index.rows <= 1000):
         most = max(1, min(k, index.rows))
         run, columns = partial(nearest, search, k=most), {"rank": T.IntegerType(), **columns}
-        finder = Finder(run, columns, (most + 1) * hit_bytes, f"{most} {search}", search.threshold is None)
-    else:  # No list can be cut short, so pairs leave each task as they are found, and memory does not follow k.
-        finder = Finder(partial(reaching, search, capacity=memory // 8 // hit_bytes + 1), columns, 200, f"all {search}")
-    return run_search(queries, index, finder, memory)
+        return Finder(run, columns, (most + 1) * hit_bytes, f"{most} {search}", search.threshold is None)
+    # No list can be cut short, so pairs leave each task as they are found, and memory does not follow k.
+    capacity = settings.task_memory // 8 // hit_bytes + 1
+    return Finder(partial(reaching, search, capacity=capacity), columns, 200, f"all {search}")
 
 
 def score_columns(settings: Settings) -> dict[str, T.DataType]:

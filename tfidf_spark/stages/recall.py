@@ -19,11 +19,12 @@ from tfidf_spark.dataflow.session import cores_of
 from tfidf_spark.kernels.arrays import Array, offsets_of, positions_in_rows
 from tfidf_spark.kernels.hashing import hashes_of, mixed
 from tfidf_spark.kernels.search.keys import heaviest_keys
-from tfidf_spark.search.buckets import buckets_for, routed, shared_terms_of, without_spare_copies
+from tfidf_spark.search.buckets import buckets_for, shared_terms_of
 from tfidf_spark.search.costs import Size
+from tfidf_spark.search.routing import Routing
 from tfidf_spark.search.tuning import KEY_COUNTS, KeyCounts, meetings, plans_that_reach, recall_of, seconds_for
 from tfidf_spark.settings import Settings
-from tfidf_spark.stages.pairs import nearest_pairs, pairs_in_buckets
+from tfidf_spark.stages.pairs import copies_wanted, nearest_pairs
 
 logger = logging.getLogger(__name__)
 
@@ -39,26 +40,27 @@ Share = tuple[float, float]
 
 def pairs_at_recall(corpora: list[Materialized], settings: Settings) -> tuple[Blocks, float]:
     """Ranked pairs, and the recall that they were measured to have. They are exact where that costs less."""
-    queries, index, is_one_corpus, memory = corpora[0], corpora[-1], len(corpora) == 1, settings.task_memory
+    queries, index, is_one_corpus = corpora[0], corpora[-1], len(corpora) == 1
     size, share = size_of(queries, index, settings), min(SEARCHED_SAMPLE / max(queries.rows, 1), 0.5)
     if settings.top_k != "all" and size.bucketed_seconds(2, 2, 0) < size.exhaustive_seconds():
         sample = queries.map_tables(partial(_within, (0, 2 * share))).materialize()
         truth = nearest_pairs(sample, index, replace(settings, explain=0), is_one_corpus).collect()
         if plan := _cheapest_plan(_within((0, share), truth), queries, index, settings):
             logger.info(f"documents ask under their {plan.asking} weightiest terms, and are found under {plan.indexed}")
-            size_routed = max(side.size * keys for side, keys in zip((queries, index), plan, strict=True))
-            buckets = buckets_for(size_routed, memory, cores_of(queries.spark))
-            asking, indexed = (
-                routed(side, partial(heaviest_keys, keys, shared_terms_of(index)), buckets, memory, by_key=True)
-                for side, keys in zip((queries, index), plan, strict=True)
-            )
-            indexed = without_spare_copies(indexed, settings.last_rank + 1, memory)
-            pairs = pairs_in_buckets(asking, indexed, settings, is_one_corpus).materialize()
+            routing = _routing(plan, queries, index, settings)
+            pairs = nearest_pairs(queries, index, settings, is_one_corpus, routing).materialize()
             fresh = partial(_within, (share, 2 * share))
             found = pairs.map_tables(lambda table: fresh(table.select(["id", "score"]))).collect()
             return pairs, recall_of(found.select(["id", "score"]), fresh(truth), settings.is_distance)
     logger.info("the exact search costs less than any that reaches the recall")
     return nearest_pairs(queries, index, settings, is_one_corpus), 1.0
+
+
+def _routing(plan: KeyCounts, queries: Materialized, index: Materialized, settings: Settings) -> Routing:
+    size = max(queries.size * plan.asking, index.size * plan.indexed)
+    asking, indexed = (partial(heaviest_keys, keys, shared_terms_of(index)) for keys in plan)
+    buckets = buckets_for(size, settings.task_memory, cores_of(queries.spark))
+    return Routing(asking, indexed, buckets, True, copies_wanted(settings))
 
 
 def announce_cost(queries: Materialized, index: Materialized, settings: Settings) -> None:
@@ -96,7 +98,8 @@ def _cheapest_plan(truth: pa.Table, queries: Materialized, index: Materialized, 
         return None
     costs: dict[KeyCounts | None, float] = {None: size.exhaustive_seconds(meetings(*groups) / sampled[0] / sampled[1])}
     for plan in plans_that_reach(settings.recall, truth, asking.drop_columns("group"), indexed.drop_columns("group")):
-        costs[plan] = seconds_for(plan, size, random[0], random[1], sampled)
+        if plan.asking == plan.indexed or queries is not index:  # In one corpus, one copy then serves as both.
+            costs[plan] = seconds_for(plan, size, random[0], random[1], sampled)
     return min(costs, key=costs.__getitem__)
 
 
