@@ -15,7 +15,7 @@ from tfidf_spark.kernels.hashing import factorize_hashes
 from tfidf_spark.kernels.search.keys import first_copies, heaviest_keys, prefix_keys
 from tfidf_spark.kernels.search.neighbors import Search
 from tfidf_spark.kernels.text.analyzer import Analyzer
-from tfidf_spark.search.tuning import KeyCounts, plans_that_reach, recall_of
+from tfidf_spark.search.tuning import KeyCounts, count_found, plans_for, plans_that_reach
 
 VECTORS = st.lists(st.dictionaries(st.integers(0, 7), st.sampled_from([0.25, 1.0, 3.0]), min_size=1), min_size=2)
 
@@ -102,12 +102,13 @@ def test_a_plan_reaches_the_recall_only_if_both_ends_have_the_key_early_enough()
     truth = pa.table({"id": ids, "neighbor_id": ids})
     asking = pa.table({"id": ids, "key": ids, "place": np.where(ids % 2, 0, 5)})
     indexed = pa.table({"id": ids, "key": ids, "place": np.full(500, 2)})
-    assert min(plans_that_reach(0.4, truth, asking, indexed)) == KeyCounts(1, 3)
-    assert min(plans_that_reach(0.49, truth, asking, indexed)) == KeyCounts(6, 3)
-    assert not list(plans_that_reach(0.999, truth, asking, indexed))
+    assert min(plans_that_reach(plans_for(False), 0.4, truth, asking, indexed)) == KeyCounts(1, 3)
+    assert min(plans_that_reach(plans_for(False), 0.49, truth, asking, indexed)) == KeyCounts(6, 3)
+    assert min(plans_that_reach(plans_for(True), 0.49, truth, asking, indexed)) == KeyCounts(6, 6)
+    assert not list(plans_that_reach(plans_for(False), 0.999, truth, asking, indexed))
 
 
 def test_a_neighbour_that_ties_with_the_last_counts_as_found():
     truth = pa.table({"id": [1, 1, 2, 2], "score": [0.9, 0.5, 0.8, 0.7]})
     found = pa.table({"id": [1, 1, 2, 2], "score": [0.9, 0.5, 0.8, 0.6]})
-    assert (recall_of(found, truth, is_distance=False), recall_of(truth, found, is_distance=True)) == (0.75, 1)
+    assert (count_found(found, truth, is_distance=False), count_found(truth, found, is_distance=True)) == (3, 4)

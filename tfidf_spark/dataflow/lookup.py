@@ -1,6 +1,8 @@
 """Join a table back to blocks, such as idf to the counts, without taking the blocks apart."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import accumulate, pairwise
 from operator import itemgetter
 
 import pyarrow as pa
@@ -12,7 +14,7 @@ from tfidf_spark.dataflow.exchange import Combine, Exchange, answers_to, exchang
 from tfidf_spark.dataflow.frames import arrow_schema, pieces
 from tfidf_spark.dataflow.session import cores_of
 from tfidf_spark.dataflow.shuffle import hashed
-from tfidf_spark.kernels.arrays import as_array, rebatch
+from tfidf_spark.kernels.arrays import as_array, batched, rebatch
 
 KeysOf = Callable[[pa.Table], pa.Array | pa.ChunkedArray]
 
@@ -41,9 +43,7 @@ def join_back(
     needed_columns = list(dict.fromkeys([on, *wanted]))
     if fits_broadcast(table, task_memory):
         rows = table.collect().select(needed_columns).combine_chunks()  # Spark broadcasts what a function uses.
-        return blocks.map(
-            lambda stream: (combine(each, _matches(keys_of(each.table), rows, on, wanted)) for each in stream), schema
-        )
+        return blocks.map(partial(_joined_here, keys_of, rows[on], rows.select(wanted), combine, task_memory), schema)
 
     def answer(_: int, own: pa.Table | None, requests: Iterator[pa.Table]) -> Iterator[pa.Table]:
         for asked in rebatch(requests, task_memory // 8) if own else ():
@@ -60,8 +60,15 @@ def join_back(
     return exchanged(blocks.materialize(), exchange, combine, schema, task_memory)
 
 
-def _matches(keys: pa.Array | pa.ChunkedArray, rows: pa.Table, on: str, columns: list[str]) -> pa.Table:
-    return rows.select(columns).take(_places(keys, rows[on]))
+def _joined_here(
+    keys_of: KeysOf, among: pa.ChunkedArray, rows: pa.Table, combine: Combine, task_memory: int, blocks: Iterator[Block]
+) -> Iterator[Block]:
+    """Each lookup passes over the whole table, so several blocks share one."""
+    for batch in batched(blocks, lambda block: block.table.nbytes, task_memory // 16):
+        keys = [as_array(keys_of(block.table)) for block in batch]
+        places = _places(pa.concat_arrays(keys), among)
+        for block, (start, end) in zip(batch, pairwise(accumulate(map(len, keys), initial=0)), strict=True):
+            yield combine(block, rows.take(places[start:end]))
 
 
 def _places(keys: pa.Array | pa.ChunkedArray, among: pa.ChunkedArray) -> pa.Array:

@@ -111,11 +111,18 @@ def job_session(settings: Settings) -> Iterator[SparkSession]:
             context = _own_context(
                 settings, None if settings.verbose else stack.enter_context(tempfile.TemporaryFile())
             )
-        stack.callback(context.stop)
+        stack.callback(_stop, context)
         catch_signals()
         spark = SparkSession.builder.config(map=_catalog_conf(context)).getOrCreate()
         threading.Thread(target=_start_workers, args=(spark,), daemon=True).start()
         yield spark
+
+
+def _stop(context: SparkContext) -> None:
+    """PySpark's accumulator server takes up to a second to notice the end, and no public call lets us not wait."""
+    server, context._accumulatorServer = context._accumulatorServer, None  # type: ignore[assignment]
+    context.stop()
+    threading.Thread(target=server.shutdown, daemon=True).start()
 
 
 def _running_session() -> SparkSession | None:

@@ -1,9 +1,9 @@
 """Ragged arrays, and their passage between Arrow, NumPy and SciPy with no copy."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import numpy.typing as npt
@@ -13,6 +13,19 @@ from scipy import sparse
 
 Array: TypeAlias = npt.NDArray[Any]
 Matrix: TypeAlias = sparse.csr_array
+Item = TypeVar("Item")
+
+
+def read_only(values: Array) -> Array:
+    """Numba compiles once for each kind of array, and Arrow's are read-only."""
+    view = values.view()
+    view.flags.writeable = False
+    return view
+
+
+def narrowed(counts: Array) -> Array:
+    """Whole numbers from 0 in the smallest type that holds them."""
+    return counts.astype(np.min_scalar_type(int(counts.max(initial=0))))
 
 
 def offsets_of(lengths: Array) -> Array:
@@ -57,8 +70,7 @@ def unpack(column: pa.Array | pa.ChunkedArray, dtype: npt.DTypeLike) -> tuple[Ar
     _, offset_buffer, data = array.buffers()
     ends = np.frombuffer(offset_buffer, np.int64 if is_large else np.int32, array.offset + len(array) + 1)
     ends = ends[array.offset :].astype(np.int64)
-    values = np.frombuffer(data or b"", np.uint8)[ends[0] : ends[-1]].view(dtype)
-    values.flags.writeable = False  # Numba compiles once for each kind of array, so keep to one kind.
+    values = read_only(np.frombuffer(data or b"", np.uint8)[ends[0] : ends[-1]].view(dtype))
     return (ends - ends[0]) // values.itemsize, values
 
 
@@ -110,18 +122,24 @@ def in_parts(table: pa.Table, budget: int) -> Iterator[pa.Table]:
     return (table[start : start + step] for start in range(0, len(table), step))
 
 
-def rebatch(batches: Iterable[pa.RecordBatch | pa.Table], budget: int, row_bytes: int = 0) -> Iterator[pa.Table]:
-    """Gather rows into tables of about `budget` bytes or more, where each row counts for `row_bytes` more."""
-    held: list[pa.Table] = []
+def batched(items: Iterable[Item], size_of: Callable[[Item], int], budget: int) -> Iterator[list[Item]]:
+    """Items in runs whose sizes come to about the budget, or more."""
+    held: list[Item] = []
     size = 0
-    for batch in filter(len, batches):
-        held.append(pa.table(batch))
-        size += batch.nbytes + row_bytes * batch.num_rows
+    for item in items:
+        held.append(item)
+        size += size_of(item)
         if size >= budget:
-            yield concatenated([held.pop(0) for _ in range(len(held))])
+            yield [held.pop(0) for _ in range(len(held))]  # Nothing here keeps the run alive.
             size = 0
     if held:
-        yield concatenated(held)
+        yield held
+
+
+def rebatch(batches: Iterable[pa.RecordBatch | pa.Table], budget: int, row_bytes: int = 0) -> Iterator[pa.Table]:
+    """Gather rows into tables of about `budget` bytes or more, where each row counts for `row_bytes` more."""
+    tables = map(pa.table, filter(len, batches))
+    return map(concatenated, batched(tables, lambda table: table.nbytes + row_bytes * len(table), budget))
 
 
 def concatenated(tables: Iterable[pa.Table]) -> pa.Table:

@@ -3,9 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from tfidf_spark.kernels.arrays import Array, as_array, unpack
-from tfidf_spark.kernels.jit import kernel, signed
-from tfidf_spark.kernels.search.rows import read_only
+from tfidf_spark.kernels.arrays import Array, as_array, read_only, unpack
+from tfidf_spark.kernels.jit import kernel, signed, step
 from tfidf_spark.kernels.search.simd import prefetch
 
 _FNV_START, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
@@ -35,14 +34,32 @@ def buckets_of(values: pa.Array | pa.ChunkedArray, buckets: int) -> Array:
 
 
 def buckets_of_integers(numbers: Array, buckets: int) -> Array:
-    return np.asarray((mixed(numbers.astype(np.uint64)) >> 32) * np.uint64(buckets) >> 32).astype(np.int32)
+    hashes = mixed(numbers)
+    hashes >>= 32
+    hashes *= buckets
+    hashes >>= 32
+    return hashes.astype(np.int32)
 
 
 def mixed(numbers: Array) -> Array:
+    """`mix` for each of these numbers."""
+    hashes = numbers.astype(np.uint64)
+    _mix_all(hashes)
+    return hashes
+
+
+@step
+def mix(number: np.uint64) -> np.uint64:
     """SplitMix64's last step: a one-to-one map of 64-bit numbers under which each bit depends on all the others."""
-    numbers = (numbers ^ numbers >> 30) * np.uint64(0xBF58476D1CE4E5B9)
-    numbers = (numbers ^ numbers >> 27) * np.uint64(0x94D049BB133111EB)
-    return np.asarray(numbers ^ numbers >> 31)
+    number = (number ^ number >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    number = (number ^ number >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return number ^ number >> np.uint64(31)
+
+
+@kernel
+def _mix_all(numbers: Array) -> None:
+    for at in range(len(numbers)):
+        numbers[at] = mix(numbers[at])
 
 
 def factorize_hashes(hashes: Array) -> tuple[Array, Array]:

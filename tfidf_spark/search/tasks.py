@@ -25,6 +25,7 @@ from tfidf_spark.search.saving import can_save, in_saved_parts
 logger = logging.getLogger(__name__)
 
 WORTH_SAVING_SECONDS = 10
+_THRESHOLD_SAVES = 30  # A high threshold can make a search so many times as fast.
 _ROUND_SECONDS, _MOST_ROUNDS = 30, 8
 _LEAST_SEGMENT_BYTES = 16 << 20
 
@@ -75,7 +76,7 @@ def run_search(queries: Materialized, index: Materialized, finder: Finder, task_
     def searched(part: Sequence[Task]) -> Blocks:
         return map_buckets(deliver(queries, index, part), partial(search, part), schema)
 
-    if seconds < WORTH_SAVING_SECONDS or len(tasks) <= cores:
+    if seconds < WORTH_SAVING_SECONDS * (1 if finder.is_exhaustive else _THRESHOLD_SAVES) or len(tasks) <= cores:
         return Found(searched(tasks), needs_merge)
     purpose = f"{finder.purpose} {schema.simpleString()}"
     return Found(in_saved_parts(searched, tasks, [queries, index], purpose), needs_merge)

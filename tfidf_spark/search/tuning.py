@@ -27,7 +27,15 @@ class KeyCounts(NamedTuple):
     indexed: int
 
 
-def plans_that_reach(recall: float, truth: pa.Table, asking: pa.Table, indexed: pa.Table) -> Iterator[KeyCounts]:
+def plans_for(is_one_corpus: bool) -> list[KeyCounts]:
+    """Within one corpus a copy of a document can serve both sides, so it has as many keys on each."""
+    plans = map(KeyCounts._make, product(KEY_COUNTS, repeat=2))
+    return [plan for plan in plans if plan.asking == plan.indexed or not is_one_corpus]
+
+
+def plans_that_reach(
+    plans: list[KeyCounts], recall: float, truth: pa.Table, asking: pa.Table, indexed: pa.Table
+) -> Iterator[KeyCounts]:
     """Those under which enough of these true pairs share a bucket, given the keys of both their ends."""
     queries = factorize(truth["id"])[0]
     pairs = truth.select(["id", "neighbor_id"]).append_column("pair", [np.arange(len(truth))])
@@ -35,7 +43,7 @@ def plans_that_reach(recall: float, truth: pa.Table, asking: pa.Table, indexed: 
         indexed.rename_columns(["neighbor_id", "key", "other_place"]), ["neighbor_id", "key"], join_type="inner"
     )
     pair, place, other_place = (shared[name].to_numpy() for name in ("pair", "place", "other_place"))
-    for plan in map(KeyCounts._make, product(KEY_COUNTS, repeat=2)):
+    for plan in plans:
         is_found = np.zeros(len(truth))
         is_found[pair[(place < plan.asking) & (other_place < plan.indexed)]] = 1
         if _least_share(np.bincount(queries, is_found), np.bincount(queries)) >= recall:
@@ -64,8 +72,9 @@ def meetings(left: pa.ChunkedArray, right: pa.ChunkedArray) -> int:
     return int(counts[0] @ counts[1])
 
 
-def recall_of(found: pa.Table, truth: pa.Table, is_distance: bool) -> float:
-    """The share of the true pairs that were found, where one that ties with the last of its list counts too."""
+def count_found(found: pa.Table, truth: pa.Table, is_distance: bool) -> int:
+    """How many of the true pairs were found, where one that ties with the last of its list counts too."""
     last = truth.group_by("id").aggregate([("score", "max" if is_distance else "min")]).rename_columns(["id", "last"])
     is_as_good = pc.field("score") <= pc.field("last") if is_distance else pc.field("score") >= pc.field("last")
-    return len(found.join(last, "id", join_type="inner").filter(is_as_good)) / len(truth) if len(truth) else 1.0
+    sampled = found.select(["id", "score"]).filter(pc.is_in(found["id"], last["id"]))
+    return len(sampled.join(last, "id", join_type="inner", use_threads=False).filter(is_as_good))

@@ -14,7 +14,17 @@ from pyspark.sql import types as T
 
 from tfidf_spark.dataflow.blocks import Block, Materialized, to_blocks
 from tfidf_spark.dataflow.frames import Batches, schema_of, types_of
-from tfidf_spark.kernels.arrays import Array, Matrix, as_array, from_lists, matrix_of, offsets_of, per_entry, to_lists
+from tfidf_spark.kernels.arrays import (
+    Array,
+    Matrix,
+    as_array,
+    from_lists,
+    matrix_of,
+    narrowed,
+    offsets_of,
+    per_entry,
+    to_lists,
+)
 from tfidf_spark.kernels.text.analyzer import Analyzer
 from tfidf_spark.stages.texts import text_batches, valid_texts
 
@@ -71,9 +81,9 @@ def count_terms(documents: DataFrame, analyzer: Analyzer, task_memory: int) -> C
 
 def counts_block(documents: pa.Table, counts: Matrix, terms: pa.Array, null_texts: int = 0) -> Block:
     """Documents with their counts, given as a matrix with a column for each of these terms."""
-    coded = pa.DictionaryArray.from_arrays(counts.indices.astype(np.int32, copy=False), terms, safe=False)
+    coded = pa.DictionaryArray.from_arrays(narrowed(counts.indices), terms, safe=False)
     table = documents.append_column("terms", to_lists(counts.indptr, coded))
-    table = table.append_column("counts", to_lists(counts.indptr, pa.array(counts.data).cast(pa.uint32())))
+    table = table.append_column("counts", to_lists(counts.indptr, narrowed(counts.data)))
     tallies = {
         "null_texts": null_texts,
         "without_terms": int((np.diff(counts.indptr) == 0).sum()),
@@ -114,4 +124,4 @@ def field_counts_in(block: pa.Table) -> Matrix:
 
 def _entries_in(block: pa.Table, offsets: Array) -> Matrix:
     columns = as_array(block["terms"]).flatten().indices.to_numpy()
-    return matrix_of(offsets, columns, from_lists(block["counts"])[1], len(terms_in(block)))
+    return matrix_of(offsets, columns, from_lists(block["counts"])[1].astype(np.uint32), len(terms_in(block)))

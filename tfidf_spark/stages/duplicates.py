@@ -22,6 +22,7 @@ from tfidf_spark.dataflow.frames import Batches, column, for_join, schema_of, ty
 from tfidf_spark.dataflow.lookup import join_back, rows_among
 from tfidf_spark.errors import InputChangedError
 from tfidf_spark.kernels.greedy import KEPT, UNDECIDED, decide
+from tfidf_spark.kernels.measures import MEASURES
 from tfidf_spark.kernels.search.keys import without_loners
 from tfidf_spark.kernels.search.neighbors import Search
 from tfidf_spark.search.buckets import shared_terms_of, with_shared_terms
@@ -48,6 +49,7 @@ def that_may_pair(vectors: Blocks, shared_terms: int | None, settings: Settings)
 
 def find_duplicates(vectors: Materialized, settings: Settings) -> Blocks:
     """id, kept_id, score: each dropped document, and the kept one that matches it best."""
+    vectors = _that_pair(vectors, settings)
     order, memory = in_order_of_preference(vectors, settings), settings.task_memory
     by_position = _with_ids_replaced(vectors, "id", order, ("id", "position"), memory).materialize()
     everyone = with_shared_terms(searchable([by_position], settings)[0], shared_terms_of(vectors))
@@ -61,6 +63,15 @@ def find_duplicates(vectors: Materialized, settings: Settings) -> Blocks:
     id_type, names = order.schema["id"].dataType, ["id", "neighbor_id", "score"]
     schema = schema_of(id=id_type, kept_id=id_type, score=T.DoubleType())
     return matches.map_tables(lambda table: table.select(names).rename_columns(schema.names), schema)
+
+
+def _that_pair(vectors: Materialized, settings: Settings) -> Materialized:
+    """Most documents that may have a duplicate have none. One quick search spares them all the later steps."""
+    if not MEASURES[settings.measure].is_symmetric:
+        return vectors
+    everyone = with_shared_terms(searchable([vectors], settings)[0], shared_terms_of(vectors))
+    nearest = nearest_pairs(everyone, everyone, replace(settings, top_k=1), is_one_corpus=True)
+    return rows_among(vectors, _ids(nearest), "id", settings.task_memory).materialize()
 
 
 def _kept_ids(vectors: Blocks, documents: int, settings: Settings) -> Materialized:
@@ -100,7 +111,7 @@ def _verdicts(lists: Blocks, length: int, documents: int) -> Materialized:
 
 
 def _ids(rows: Blocks) -> Materialized:
-    return rows.map_tables(lambda table: table.select(["id"]), _IDS).materialize()
+    return rows.map_tables(lambda table: table.select(["id"]), schema_of(**types_of(rows.schema, "id"))).materialize()
 
 
 def _with_ids_replaced(rows: Blocks, name: str, order: Materialized, change: tuple[str, str], memory: int) -> Blocks:

@@ -18,6 +18,7 @@ from tfidf_spark.kernels.hashing import factorize_hashes
 from tfidf_spark.kernels.measures import MEASURES
 from tfidf_spark.kernels.search.keys import without_loners
 from tfidf_spark.kernels.search.neighbors import Search
+from tfidf_spark.kernels.search.rows import row_counts
 from tfidf_spark.kernels.weights import idf_of
 from tfidf_spark.search.buckets import with_shared_terms
 from tfidf_spark.settings import Settings
@@ -48,8 +49,7 @@ def vectors_that_may_pair(counts: Counts, settings: Settings) -> Materialized:
 
     def requests(block: pa.Table) -> pa.Table:
         terms = terms_in(block)
-        df = np.bincount(counts_in(block).indices, minlength=len(terms)).astype(np.int32)
-        return pa.table({"key": terms, "df": df})
+        return pa.table({"key": terms, "df": row_counts(counts_in(block).indices, len(terms))})
 
     def answer(bucket: int, _: pa.Table | None, stream: Iterator[pa.Table]) -> Iterator[pa.Table]:
         asked = concatenated(stream).combine_chunks()

@@ -5,6 +5,7 @@ Samples are drawn by the hash of the id, so the plan and the rows depend on the 
 
 import logging
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -13,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import types as T
 
-from tfidf_spark.dataflow.blocks import Blocks, Materialized
+from tfidf_spark.dataflow.blocks import Block, Blocks, Materialized
 from tfidf_spark.dataflow.frames import pieces, schema_of, types_of
 from tfidf_spark.dataflow.session import cores_of
 from tfidf_spark.kernels.arrays import Array, offsets_of, positions_in_rows
@@ -22,7 +23,15 @@ from tfidf_spark.kernels.search.keys import heaviest_keys
 from tfidf_spark.search.buckets import buckets_for, shared_terms_of
 from tfidf_spark.search.costs import Size
 from tfidf_spark.search.routing import Routing
-from tfidf_spark.search.tuning import KEY_COUNTS, KeyCounts, meetings, plans_that_reach, recall_of, seconds_for
+from tfidf_spark.search.tuning import (
+    KEY_COUNTS,
+    KeyCounts,
+    count_found,
+    meetings,
+    plans_for,
+    plans_that_reach,
+    seconds_for,
+)
 from tfidf_spark.settings import Settings
 from tfidf_spark.stages.pairs import copies_wanted, nearest_pairs
 
@@ -48,12 +57,20 @@ def pairs_at_recall(corpora: list[Materialized], settings: Settings) -> tuple[Bl
         if plan := _cheapest_plan(_within((0, share), truth), queries, index, settings):
             logger.info(f"documents ask under their {plan.asking} weightiest terms, and are found under {plan.indexed}")
             routing = _routing(plan, queries, index, settings)
-            pairs = nearest_pairs(queries, index, settings, is_one_corpus, routing).materialize()
-            fresh = partial(_within, (share, 2 * share))
-            found = pairs.map_tables(lambda table: fresh(table.select(["id", "score"]))).collect()
-            return pairs, recall_of(found.select(["id", "score"]), fresh(truth), settings.is_distance)
+            pairs = nearest_pairs(queries, index, settings, is_one_corpus, routing)
+            return _measured(pairs, _within((share, 2 * share), truth), settings.is_distance)
     logger.info("the exact search costs less than any that reaches the recall")
     return nearest_pairs(queries, index, settings, is_one_corpus), 1.0
+
+
+def _measured(pairs: Blocks, truth: pa.Table, is_distance: bool) -> tuple[Materialized, float]:
+    """The pairs, and the share of some true ones that they have."""
+
+    def tallied(blocks: Iterator[Block]) -> Iterator[Block]:
+        return (block._replace(tallies={"found": count_found(block.table, truth, is_distance)}) for block in blocks)
+
+    found = pairs.map(tallied).materialize()
+    return found, found.tallies["found"] / len(truth) if len(truth) else 1.0
 
 
 def _routing(plan: KeyCounts, queries: Materialized, index: Materialized, settings: Settings) -> Routing:
@@ -97,9 +114,11 @@ def _cheapest_plan(truth: pa.Table, queries: Materialized, index: Materialized, 
     if not all(sampled := (len(groups[0]), len(groups[1]))):
         return None
     costs: dict[KeyCounts | None, float] = {None: size.exhaustive_seconds(meetings(*groups) / sampled[0] / sampled[1])}
-    for plan in plans_that_reach(settings.recall, truth, asking.drop_columns("group"), indexed.drop_columns("group")):
-        if plan.asking == plan.indexed or queries is not index:  # In one corpus, one copy then serves as both.
-            costs[plan] = seconds_for(plan, size, random[0], random[1], sampled)
+    sides = asking.drop_columns("group"), indexed.drop_columns("group")
+    for plan in plans_that_reach(plans_for(queries is index), settings.recall, truth, *sides):
+        costs[plan] = seconds_for(plan, size, random[0], random[1], sampled)
+        if queries is index:  # The later plans have more keys on both sides.
+            break
     return min(costs, key=costs.__getitem__)
 
 

@@ -53,7 +53,7 @@ class Search:
 
 def nearest(search: Search, queries: pa.Table, segments: Iterable[pa.Table], k: int) -> Iterator[pa.Table]:
     """Each query's k best rows, with their `rank`."""
-    wanted = k + search.excludes_self  # A document may find itself; it is dropped at the end.
+    wanted = k + search.excludes_self  # A document may find itself; that hit is then dropped.
     best = start_best(search.floors(queries), wanted)
     found: list[pa.Table] = []  # Each in the order of the queries.
     asking, segments_seen = rows_of(search.code, queries), 0
@@ -65,15 +65,13 @@ def nearest(search: Search, queries: pa.Table, segments: Iterable[pa.Table], k: 
             found[at] = earlier.filter(
                 earlier["signed_score"].to_numpy() >= best.thresholds[earlier["query"].to_numpy()]
             )
-        found.append(_named(search, segment, hits, table, indices))
+        found.append(_named(search, segment, hits, queries, table, indices))
         del segment, indices, table, hits  # Free this segment before the next one arrives.
         pa.default_memory_pool().release_unused()
         if sum(map(len, found)) > 1.25 * best.signed_scores.size:  # Only ids can settle ties across segments.
             found = [pa.concat_tables(_best_hits(part, wanted).drop_columns("rank") for part in _by_query(found))]
     for part in _by_query(found):
-        yield _finished(
-            search, queries, _best_hits(_without_self(search, queries, part), k, is_sorted=segments_seen == 1)
-        )
+        yield _finished(queries, _best_hits(part, k, is_sorted=segments_seen == 1))
 
 
 def reaching(
@@ -97,8 +95,7 @@ def reaching(
             if len(orders) > 1:  # With two filters, only a twin that agrees on both can stand in for another.
                 segment.find_twins_of_every_kind()
             for hits in segment.reaching(search.floors(queries), capacity):
-                named = _named(search, segment, hits, table, indices)
-                yield _finished(search, queries, _without_self(search, queries, named))
+                yield _finished(queries, _named(search, segment, hits, queries, table, indices))
 
 
 def _segment(
@@ -112,8 +109,11 @@ def _segment(
     return Segment(search.code, *sides, by_id, max_duplicates), index.terms.view(np.int32)
 
 
-def _named(search: Search, segment: Segment, hits: Hits, table: pa.Table, indices: Array) -> pa.Table:
-    """Hits with all that is needed from their segment."""
+def _named(
+    search: Search, segment: Segment, hits: Hits, queries: pa.Table, table: pa.Table, indices: Array
+) -> pa.Table:
+    """The wanted hits, with all that is needed from their segment."""
+    hits = _without_self(hits, queries, table) if search.excludes_self else hits
     columns = {"query": hits.queries, "neighbor_id": table["id"].take(hits.rows), "signed_score": hits.signed_scores}
     if search.explain:
         columns["shared_terms"] = shared_terms(
@@ -122,10 +122,12 @@ def _named(search: Search, segment: Segment, hits: Hits, table: pa.Table, indice
     return pa.table(columns)
 
 
-def _without_self(search: Search, queries: pa.Table, hits: pa.Table) -> pa.Table:
-    if not search.excludes_self:
-        return hits
-    return hits.filter(pc.not_equal(queries["id"].take(hits["query"]), hits["neighbor_id"]))
+def _without_self(hits: Hits, queries: pa.Table, table: pa.Table) -> Hits:
+    if table is queries:
+        is_other = hits.queries != hits.rows
+    else:
+        is_other = pc.not_equal(queries["id"].take(hits.queries), table["id"].take(hits.rows)).to_numpy()
+    return Hits(*(values[is_other] for values in hits))
 
 
 def _best_hits(hits: pa.Table, k: int, is_sorted: bool = False) -> pa.Table:
@@ -133,7 +135,8 @@ def _best_hits(hits: pa.Table, k: int, is_sorted: bool = False) -> pa.Table:
     if not is_sorted:
         hits = hits.sort_by([("query", "ascending"), ("signed_score", "descending"), ("neighbor_id", "ascending")])
     ranks = positions_in_rows(np.flatnonzero(np.diff(hits["query"].to_numpy(), prepend=-1, append=-2))) + 1
-    return hits.append_column("rank", pa.array(ranks, pa.int32())).filter(ranks <= k)
+    hits = hits.append_column("rank", pa.array(ranks, pa.int32()))
+    return hits if ranks.max(initial=0) <= k else hits.filter(ranks <= k)
 
 
 def _by_query(found: list[pa.Table]) -> Iterator[pa.Table]:
@@ -147,7 +150,7 @@ def _by_query(found: list[pa.Table]) -> Iterator[pa.Table]:
         yield pa.concat_tables(parts).combine_chunks()
 
 
-def _finished(search: Search, queries: pa.Table, hits: pa.Table) -> pa.Table:
+def _finished(queries: pa.Table, hits: pa.Table) -> pa.Table:
     columns = {name: hits[name] for name in hits.column_names}
     columns |= {"id": queries["id"].take(hits["query"]), "score": pc.abs(hits["signed_score"])}
     names = ["id", "neighbor_id", "rank", "score", "shared_terms"]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from tfidf_spark.kernels.arrays import Array, from_lists, offsets_of, positions_in_rows
+from tfidf_spark.kernels.arrays import Array, from_lists, offsets_of, positions_in_rows, read_only
 from tfidf_spark.kernels.jit import kernel
 from tfidf_spark.kernels.search.scoring import BY_CODE, Rows, mass
 from tfidf_spark.kernels.search.simd import bit_count
@@ -19,13 +19,6 @@ class Hits(NamedTuple):
     queries: Array
     rows: Array
     signed_scores: Array
-
-
-def read_only(values: Array) -> Array:
-    """Numba compiles once for each kind of array, and Arrow's are read-only."""
-    view = values.view()
-    view.flags.writeable = False
-    return view
 
 
 def rows_of(measure: int, table: pa.Table) -> Rows:
@@ -64,10 +57,10 @@ def taken(rows: Rows, chosen: Array) -> Rows:
     return Rows(offsets.astype(np.uint32), terms, weights, *(values[chosen] for values in rows[3:]))
 
 
-def row_counts(rows: Rows, width: int) -> Array:
+def row_counts(terms: Array, width: int) -> Array:
     """How many rows each term has. `np.bincount` would first copy the terms to 64 bits."""
     counts = np.zeros(width, np.int32)
-    _count(rows.terms, counts)
+    _count(read_only(terms.view(np.uint32)), counts)
     return counts
 
 

@@ -40,7 +40,7 @@ class Segment:
         longest = int(np.diff(queries.offsets).max() + np.diff(index.offsets).max())
         is_grouped, is_labelled = bool(queries.groups.any() or index.groups.any()), bool(queries.labels[0] != NO_LABEL)
         self.rule = Rule(measure, rounding_error(longest), is_grouped, is_timed or is_labelled)
-        self._df, self._by_id, self._dense = row_counts(index, self.width), by_id, np.zeros(self.width)
+        self._df, self._by_id, self._dense = row_counts(index.terms, self.width), by_id, np.zeros(self.width)
         self._crowds, self._rare_postings = find_crowds(index, by_id, self._df, max_duplicates)
         self.index, members = standing_in(index, self._crowds)
         groups = index.groups[members]

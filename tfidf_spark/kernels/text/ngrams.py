@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfidf_spark.kernels.arrays import Array, factorize, offsets_of, per_entry, positions_in_rows, unpack
-from tfidf_spark.kernels.hashing import factorize_hashes, hashes_of, mixed
+from tfidf_spark.kernels.hashing import factorize_hashes, hashes_of, mix, mixed
+from tfidf_spark.kernels.jit import kernel
 from tfidf_spark.kernels.text.tokens import Tokens, spans_of
 
 
@@ -36,16 +37,24 @@ def word_ngrams(words: Tokens, least: int, most: int) -> Iterator[Tokens]:
 def word_fingerprints(words: Tokens, least: int, most: int) -> Tokens:
     """The texts' runs of `least` to `most` words, each as a 64-bit hash, so that none need be spelled out."""
     of_word = mixed(hashes_of(words.terms))[words.numbers]
-    words_left = per_entry(words.offsets[1:], words.offsets) - np.arange(len(of_word))
-    runs = np.empty((len(of_word), most - least + 1), np.uint64)
-    running = np.zeros_like(of_word)
-    for size in range(1, most + 1):  # A run that passes the end of its text is dropped below.
-        running = mixed(running + np.roll(of_word, 1 - size))
-        if size >= least:
-            runs[:, size - least] = running
-    fits = words_left[:, None] >= np.arange(least, most + 1)
-    numbers, distinct = factorize_hashes(runs[fits])
-    return Tokens(offsets_of(fits.sum(axis=1))[words.offsets], numbers, pa.array(distinct))
+    offsets = offsets_of(np.maximum(np.diff(words.offsets)[:, None] + 1 - np.arange(least, most + 1), 0).sum(axis=1))
+    runs = np.empty(offsets[-1], np.uint64)
+    _hash_runs(words.offsets, of_word, least, most, runs)
+    numbers, distinct = factorize_hashes(runs)
+    return Tokens(offsets, numbers, pa.array(distinct))
+
+
+@kernel
+def _hash_runs(offsets: Array, of_word: Array, least: int, most: int, runs: Array) -> None:
+    count = 0
+    for text in range(len(offsets) - 1):
+        for start in range(offsets[text], offsets[text + 1]):
+            running = np.uint64(0)
+            for size in range(1, min(most, offsets[text + 1] - start) + 1):
+                running = mix(running + of_word[np.uint64(start + size - 1)])
+                if size >= least:
+                    runs[np.uint64(count)] = running
+                    count += 1
 
 
 def padded(words: Tokens, least: int) -> Tokens:

@@ -18,6 +18,7 @@ from tfidf_spark.kernels.arrays import (
     pack,
     per_entry,
     positions_in_rows,
+    read_only,
 )
 from tfidf_spark.kernels.jit import kernel, signed, step
 from tfidf_spark.kernels.text.folding import HANGUL, KINDS, LETTER, MARK, SEPARATOR, UNSPACED, Folding, decode
@@ -36,9 +37,7 @@ class Tokens(NamedTuple):
         """How often each text has each term. A row's columns are in no order."""
         ends, places = np.zeros_like(self.offsets), np.full(len(self.terms), -1, np.int32)
         columns, counts = np.empty((2, len(self.numbers)), np.int32)
-        numbers = self.numbers.view(np.uint32)
-        numbers.flags.writeable = False
-        _count(self.offsets, numbers, places, ends, columns, counts)
+        _count(self.offsets, read_only(self.numbers.view(np.uint32)), places, ends, columns, counts)
         return matrix_of(ends, columns[: ends[-1]], counts[: ends[-1]], len(self.terms))
 
     def without(self, unwanted: pa.Array) -> "Tokens":
