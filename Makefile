@@ -66,6 +66,7 @@ package: dist/environment.tar.gz
 
 # make bench CORPUS=path [OPTIONS='--analyzer char --min-score 0.8']
 bench: $(VENV)/.installed-peers
+	$(WITH) scripts/compile-kernels $(BIN)/python
 	$(WITH) python -m benchmarks.$(or $(SUITE),whole) $(or $(CORPUS),$(DATA)/gcide.parquet) $(OPTIONS)
 
 quality: $(VENV)/.installed-peers
@@ -108,6 +109,7 @@ dist/environment.tar.gz: pyproject.toml $(shell find tfidf_spark -name '*.py' -o
 	rm -rf build/environment $@
 	$(PYTHON) -m venv build/environment
 	build/environment/bin/pip install -q .
+	scripts/with-java scripts/compile-kernels "$(CURDIR)/build/environment/bin/python"
 	build/environment/bin/pip uninstall -q -y pyspark py4j pip
 	mkdir -p dist
 	$(BIN)/venv-pack -q -p build/environment -o $@ --compress-level 1

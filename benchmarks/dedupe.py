@@ -10,7 +10,7 @@ import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from benchmarks.corpora import saved
-from benchmarks.harness import manifest_of, module, ours, warm_up
+from benchmarks.harness import manifest_of, module, ours
 
 SAMPLE = 60_000
 """datatrove's time is scaled up from so many documents. They are consecutive, so that they keep their duplicates."""
@@ -33,7 +33,6 @@ def main() -> None:
     corpus = ds.dataset(sys.argv[1])
     with tempfile.TemporaryDirectory() as name:
         folder, rows = Path(name), corpus.count_rows()
-        warm_up(folder, command="dedupe")
         own = ours(sys.argv[1], folder / "ours", command="dedupe")
         manifest = manifest_of(folder / "ours")
         print(f"tfidf-spark  {own}  {manifest['counts']}  {manifest['seconds']}", flush=True)

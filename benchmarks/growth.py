@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.corpora import sampled, saved
-from benchmarks.harness import manifest_of, module, ours, warm_up
+from benchmarks.harness import manifest_of, module, ours
 
 RUNS = 5
 
@@ -14,7 +14,6 @@ def main() -> None:
     corpus = sampled(sys.argv[1], sys.maxsize).select(["id", "text"])
     with tempfile.TemporaryDirectory() as name:
         folder, old = Path(name), len(corpus) * 100 // 101
-        warm_up(folder)
         for rows in (old // 4, old // 2, old):
             own = ours(saved(corpus[:rows], folder / "corpus.parquet"), folder / "full", "--report")
             print(f"{rows:>9,} documents {own}  {manifest_of(folder / 'full')['seconds']}", flush=True)

@@ -54,10 +54,5 @@ def ours(corpus: object, output: Path, *options: object, command: str = "run") -
     return module("tfidf_spark", command, corpus, output, "--overwrite", *options)
 
 
-def warm_up(folder: Path, *options: object, command: str = "run") -> None:
-    """Compile the kernels, as the first run after an install does."""
-    ours(Path(__file__).parent.parent / "examples/corpus", folder / "warm-up", *options, command=command)
-
-
 def manifest_of(output: Path) -> Any:
     return json.loads((output / "_manifest.json").read_text())

@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks import peer
 from benchmarks.exactness import read_vectors, sampled_recall, true_neighbors
-from benchmarks.harness import manifest_of, ours, warm_up
+from benchmarks.harness import manifest_of, ours
 
 _SEISMIC_QUERIES = 300
 _SEISMIC_SETTINGS = [(cut, factor) for cut in (4, 8, 12, 16, 24, 32, 64) for factor in (0.9, 0.7)]
@@ -55,7 +55,6 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         output, flags = Path(name, "out"), peer.as_flags(options)
-        warm_up(Path(name), *flags)
         for recall in (1, options.recall):
             own, manifest = ours(options.corpus, output, *flags, "--recall", recall), manifest_of(output)
             print(f"--recall {recall:<5} {own}  pairs {manifest['seconds']['pairs']:.1f} s", flush=True)

@@ -6,14 +6,13 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from benchmarks.harness import manifest_of, module, ours, warm_up
+from benchmarks.harness import manifest_of, module, ours
 
 
 def main() -> None:
     corpus, options = sys.argv[1], sys.argv[2:]
     with tempfile.TemporaryDirectory() as name:
         whole, resumed = Path(name, "whole"), Path(name, "resumed")
-        warm_up(Path(name))
         full = ours(corpus, whole, *options)
         seconds = manifest_of(whole)["seconds"]
         print(f"a full run  {full}  {seconds}", flush=True)

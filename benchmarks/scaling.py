@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.corpora import sampled, saved
-from benchmarks.harness import ours, warm_up
+from benchmarks.harness import ours
 
 
 def bytes_moved(events: Path) -> int:
@@ -26,7 +26,6 @@ def main() -> None:
     corpus, command, options = sampled(sys.argv[1], sys.maxsize).select(["id", "text"]), sys.argv[2], sys.argv[3:]
     measured = []
     with tempfile.TemporaryDirectory() as name:
-        warm_up(Path(name), command=command)
         for rows in (len(corpus) // 8, len(corpus)):
             (events := Path(name, f"events{rows}")).mkdir()
             log = {"enabled": "true", "dir": events, "compress": "false", "rolling.enabled": "false"}

@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.corpora import sampled, saved
-from benchmarks.harness import module, ours, warm_up
+from benchmarks.harness import module, ours
 
 PEERS = {
     50: ["bare"],
@@ -20,7 +20,6 @@ PATIENCE = 180
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        warm_up(folder)
         for rows, peers in PEERS.items():
             corpus = saved(sampled(sys.argv[1], rows).select(["id", "text"]), folder / f"{rows}.parquet")
             own = ours(corpus, folder / "ours")

@@ -5,14 +5,13 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.corpora import repeated
-from benchmarks.harness import manifest_of, module, ours, warm_up
+from benchmarks.harness import manifest_of, module, ours
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         corpus = repeated(sys.argv[1], 10, folder / "corpus")
-        warm_up(folder)
         own = ours(corpus, folder / "ours", "--top-k", 0)
         print(f"tfidf-spark   {own}  {manifest_of(folder / 'ours')['seconds']}", flush=True)
         for label, call in {

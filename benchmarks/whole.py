@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from benchmarks import peer
 from benchmarks.exactness import count_exact, read_vectors
-from benchmarks.harness import manifest_of, module, ours, warm_up
+from benchmarks.harness import manifest_of, module, ours
 
 
 def main() -> None:
@@ -21,7 +21,6 @@ def main() -> None:
     flags = peer.as_flags(options)
     with tempfile.TemporaryDirectory() as name:
         output, theirs = Path(name, "ours"), Path(name, "peer")
-        warm_up(Path(name), *flags)
         runs = sorted(ours(options.corpus, output, *flags) for _ in range(1 if options.quick else 3))
         own = runs[len(runs) // 2]
         print(f"tfidf-spark  {own}  (median of {', '.join(f'{run.seconds:.1f}' for run in runs)})")

@@ -5,7 +5,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -111,12 +111,18 @@ class Cluster:
         return [child for worker in self.started[1:3] for child in worker.children()]
 
 
-@pytest.fixture(scope="session")
-def cluster(tmp_path_factory):
-    cluster = Cluster(tmp_path_factory.mktemp("cluster"))
+@contextmanager
+def standalone_cluster(folder):
+    cluster = Cluster(folder)
     try:
         cluster.start()
         yield cluster
     finally:
         for process in reversed(cluster.started):
             kill_tree(process)
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    with standalone_cluster(tmp_path_factory.mktemp("cluster")) as started:
+        yield started

@@ -50,6 +50,7 @@ _JAVA_OPTIONS = (
     "-XX:+UseParallelGC",
     "-XX:-UsePerfData",
     "-XX:+UseTransparentHugePages",
+    "-XX:InitialRAMPercentage=20",  # Each time that the heap has to grow, it is first collected in full.
     "-XX:MetaspaceSize=512m",  # Loading Spark's classes would otherwise set off several full collections.
     # The optimising compiler takes a fifth of a short run's CPU. Keep it for the loops that stay hot.
     "-XX:Tier4InvocationThreshold=100000",
@@ -64,11 +65,14 @@ def local_conf(settings: Settings) -> dict[str, str]:
     """Defaults for a Spark that runs on this machine alone."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     heap = min(_memory() // 2, _memory() - cores * settings.task_memory, (4 + 2 * cores) << 30)
+    heap = max(heap >> 20, 1024)
+    # Fresh memory is slow to touch, so a small young generation that is used over and over beats one that grows.
+    young = f"-XX:MaxNewSize={min(192 * cores, heap // 3)}m"
     return {
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
-        "spark.driver.memory": f"{max(heap >> 20, 1024)}m",
-        "spark.driver.defaultJavaOptions": " ".join(_JAVA_OPTIONS),
+        "spark.driver.memory": f"{heap}m",
+        "spark.driver.defaultJavaOptions": " ".join((*_JAVA_OPTIONS, young)),
         "spark.python.daemon.module": "tfidf_spark.job.daemon",
         "spark.buffer.size": str(1 << 20),
         # Each sort and hash table starts with a page, by default up to 64 MB to clear. A task may have 8,192.

@@ -42,6 +42,11 @@ class _FilesNamedBySource(CompileResultCacheImpl):  # type: ignore[misc]
 class _KernelCache(FunctionCache):  # type: ignore[misc]
     _impl_class = _FilesNamedBySource
 
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        # Numba would go by the source's time of change, which does not survive being packed for a cluster.
+        self._cache_file._source_stamp = _source_digest()
+
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk where that is possible."""

@@ -42,6 +42,7 @@ SEARCHED_SAMPLE = 2000
 _COSTED_SAMPLE, _TUNED_RANKS = 20_000, 20
 _LONG_SECONDS = 360
 _TYPICAL_PLAN = (8, 8, 0.006)  # Large corpora reach 0.95 with about these keys, and compare this share of the pairs.
+_CHEAPEST_PLAN = (4, 4, 0.001)  # Where even this costs more than the exact search, tuning would be time lost.
 
 Share = tuple[float, float]
 """The documents whose ids hash into this part of the range from 0 to 1."""
@@ -51,7 +52,7 @@ def pairs_at_recall(corpora: list[Materialized], settings: Settings) -> tuple[Bl
     """Ranked pairs, and the recall that they were measured to have. They are exact where that costs less."""
     queries, index, is_one_corpus = corpora[0], corpora[-1], len(corpora) == 1
     size, share = size_of(queries, index, settings), min(SEARCHED_SAMPLE / max(queries.rows, 1), 0.5)
-    if settings.top_k != "all" and size.bucketed_seconds(2, 2, 0) < size.exhaustive_seconds():
+    if settings.top_k != "all" and size.bucketed_seconds(*_CHEAPEST_PLAN) < size.exhaustive_seconds():
         sample = queries.map_tables(partial(_within, (0, 2 * share))).materialize()
         truth = nearest_pairs(sample, index, replace(settings, explain=0), is_one_corpus).collect()
         if plan := _cheapest_plan(_within((0, share), truth), queries, index, settings):
@@ -97,7 +98,7 @@ def announce_cost(queries: Materialized, index: Materialized, settings: Settings
 
 def size_of(queries: Materialized, index: Materialized, settings: Settings) -> Size:
     terms = (queries.tallies["weights"] + index.tallies["weights"]) / max(queries.rows + index.rows, 1)
-    return Size(queries.rows, index.rows, terms, min(settings.last_rank, index.rows))
+    return Size(queries.rows, index.rows, terms, min(settings.last_rank, index.rows), queries is index)
 
 
 def _cheapest_plan(truth: pa.Table, queries: Materialized, index: Materialized, settings: Settings) -> KeyCounts | None:

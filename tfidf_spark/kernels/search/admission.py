@@ -117,17 +117,20 @@ def search_rare_terms(scorer: Scorer, postings: RarePostings, seen: Array) -> No
     """Offer each query the crowds' members that share a rare term with it. `seen` starts at -1 for each member."""
     rule, queries, index, crowds, dense, best = scorer
     for query in range(len(best.counts)):
-        spread(queries, query, dense, 1.0)
+        is_spread = False
         for term in queries.terms[queries.offsets[query] : queries.offsets[query + 1]]:
             for at in postings.members[postings.starts[term] : postings.starts[term + 1]]:
                 row, label, time = signed(crowds.members[at, 0]), crowds.members[at, 1], crowds.members[at, 2]
                 is_wanted = index.groups[row] == queries.groups[query] and passes(queries, query, label, time)
                 if is_wanted and seen[at] != query:
-                    seen[at] = query
+                    if not is_spread:  # Most queries meet no member.
+                        spread(queries, query, dense, 1.0)
+                    seen[at], is_spread = query, True
                     shared = overlap(rule.measure, dense, index, row)
                     score = signed_score_of(rule.measure, shared, queries, query, index, row)
                     admit(best, query, rounded(score), index.id_order[row])
-        spread(queries, query, dense, 0.0)
+        if is_spread:
+            spread(queries, query, dense, 0.0)
 
 
 @kernel

@@ -10,9 +10,9 @@ from tfidf_spark.kernels.arrays import Array, factorize, from_lists, offsets_of,
 from tfidf_spark.kernels.jit import kernel
 from tfidf_spark.kernels.measures import MEASURES
 from tfidf_spark.kernels.search.neighbors import Search
-from tfidf_spark.kernels.search.postings import MARGIN, allowance_for, loss_of
+from tfidf_spark.kernels.search.postings import MARGIN, loss_of
 from tfidf_spark.kernels.search.rows import rows_of
-from tfidf_spark.kernels.search.scoring import TICKS, Rows, mass
+from tfidf_spark.kernels.search.scoring import Rows, mass
 
 _SMALL = -1
 """The key of the rows that are within a distance of each other even if they share no term."""
@@ -27,9 +27,7 @@ class Keys(NamedTuple):
 
 def has_prefixes(search: Search) -> bool:
     """Whether a threshold limits both rows of a pair to a prefix that does not depend on the other row."""
-    measure = MEASURES[search.measure]
-    is_bounded = measure.counts_both_losses and measure.highest <= 1
-    return is_bounded and search.threshold is not None and (measure.is_distance or search.threshold > 1 / TICKS)
+    return search.allowance < np.inf
 
 
 def prefix_keys(search: Search, shared_terms: int, table: pa.Table) -> Keys:
@@ -38,9 +36,7 @@ def prefix_keys(search: Search, shared_terms: int, table: pa.Table) -> Keys:
     At the rarest term that they share, neither has lost more than the whole allowance (see `postings.py`). A term
     from the index `shared_terms` on is in no other row, so it is no key.
     """
-    assert search.threshold is not None
-    measure, rows = MEASURES[search.measure], rows_of(search.code, table)
-    allowance = allowance_for(search.code, measure.sign * search.threshold - 1 / TICKS)
+    measure, rows, allowance = MEASURES[search.measure], rows_of(search.code, table), search.allowance
     is_key = np.empty(len(rows.terms), np.bool_)
     _mark_prefixes(search.code, allowance, rows, is_key)
     is_key &= rows.terms < shared_terms

@@ -18,6 +18,7 @@ from tfidf_spark.kernels.measures import MEASURES
 from tfidf_spark.kernels.search.best import start_best
 from tfidf_spark.kernels.search.explain import shared_terms
 from tfidf_spark.kernels.search.filters import undirected, with_filters
+from tfidf_spark.kernels.search.postings import allowance_for
 from tfidf_spark.kernels.search.rows import Hits, rows_of
 from tfidf_spark.kernels.search.scoring import TICKS, Rows
 from tfidf_spark.kernels.search.segment import Segment
@@ -38,6 +39,15 @@ class Search:
     def code(self) -> int:
         """The measure, as kernels know it."""
         return list(MEASURES).index(self.measure)
+
+    @property
+    def allowance(self) -> float:
+        """What either row of a wanted pair may lose at most (see `postings.py`), whatever the other row is."""
+        measure = MEASURES[self.measure]
+        if self.threshold is None or not measure.counts_both_losses or measure.highest > 1:
+            return math.inf
+        least = measure.sign * self.threshold - 1 / TICKS
+        return allowance_for(self.code, least) if measure.is_distance or least > 0 else math.inf
 
     def floors(self, queries: pa.Table) -> Array:
         """The least signed score that counts for each query."""
@@ -106,7 +116,7 @@ def _segment(
     id_order[by_id] = np.arange(len(by_id))
     index = (asking if table is queries else rows_of(search.code, table))._replace(id_order=id_order)
     sides = with_filters(asking, index, queries, table, order)
-    return Segment(search.code, *sides, by_id, max_duplicates), index.terms.view(np.int32)
+    return Segment(search.code, *sides, by_id, max_duplicates, search.allowance), index.terms.view(np.int32)
 
 
 def _named(

@@ -79,9 +79,11 @@ def without_gaps(left: Rows, right: Rows) -> tuple[Rows, Rows, int]:
     if width <= max(SMALL_VOCABULARY, (len(left.terms) + len(right.terms)) // 2):
         return left, right, width
     words = np.zeros((width // 64 + 1, 2), np.int64)
-    numbers = np.empty_like(left.terms), np.empty_like(right.terms)
-    width = _renumber((left.terms, right.terms), words, numbers)
-    return left._replace(terms=read_only(numbers[0])), right._replace(terms=read_only(numbers[1])), width
+    sides = left.terms, right.terms[: 0 if right.terms is left.terms else None]
+    numbers = np.empty_like(sides[0]), np.empty_like(sides[1])
+    width = _renumber(sides, words, numbers)
+    of_left, of_right = map(read_only, (numbers[0], numbers[right.terms is not left.terms]))
+    return left._replace(terms=of_left), right._replace(terms=of_right), width
 
 
 @kernel

@@ -32,7 +32,9 @@ INDEXING_COST = 15
 class Segment:
     """Indexed rows, ready for these queries. Of twins, the first `max_duplicates` by id are sure to be found."""
 
-    def __init__(self, measure: int, queries: Rows, index: Rows, by_id: Array, max_duplicates: int) -> None:
+    def __init__(
+        self, measure: int, queries: Rows, index: Rows, by_id: Array, max_duplicates: int, allowance: float
+    ) -> None:
         is_timed = bool((queries.times != NEVER).any())
         # Then a bound for a pair serves both its rows. Under `before` half of all tiles are skipped instead.
         self._is_mutual = queries.offsets is index.offsets and BY_CODE[measure].ignores_length and not is_timed
@@ -41,7 +43,7 @@ class Segment:
         is_grouped, is_labelled = bool(queries.groups.any() or index.groups.any()), bool(queries.labels[0] != NO_LABEL)
         self.rule = Rule(measure, rounding_error(longest), is_grouped, is_timed or is_labelled)
         self._df, self._by_id, self._dense = row_counts(index.terms, self.width), by_id, np.zeros(self.width)
-        self._crowds, self._rare_postings = find_crowds(index, by_id, self._df, max_duplicates)
+        self._crowds, self._rare_postings = find_crowds(measure, index, by_id, self._df, max_duplicates, allowance)
         self.index, members = standing_in(index, self._crowds)
         groups = index.groups[members]
         self._group_rows = np.bincount(groups, minlength=queries.groups.max() + 1)

@@ -13,7 +13,8 @@ import numpy as np
 from tfidf_spark.kernels.arrays import Array, matrix_of, offsets_of, positions_in_rows
 from tfidf_spark.kernels.jit import kernel, signed, step
 from tfidf_spark.kernels.search.filters import NEVER, NO_LABEL, passes
-from tfidf_spark.kernels.search.scoring import Rows
+from tfidf_spark.kernels.search.postings import loss_of
+from tfidf_spark.kernels.search.scoring import Rows, mass
 
 RARE_ROWS = 32
 """A term is rare if it has at most this many rows, or 2k. That caps the rows to score through it."""
@@ -43,11 +44,14 @@ class RarePostings(NamedTuple):
     members: Array
 
 
-def find_crowds(index: Rows, by_id: Array, df: Array, most: int) -> tuple[Crowds, RarePostings]:
-    """The crowds among these rows, given how many rows each term has."""
+def find_crowds(
+    measure: int, index: Rows, by_id: Array, df: Array, most: int, allowance: float
+) -> tuple[Crowds, RarePostings]:
+    """The crowds among these rows, given how many rows each term has, and what a row may lose at the threshold."""
     is_rare = df <= max(RARE_ROWS, 2 * most)
     sets = np.zeros(len(by_id), np.int32)
-    _find_first_twins(index, is_rare, np.zeros((1 << (2 * len(sets)).bit_length(), 2), np.int32), sets)
+    table = np.zeros((1 << (2 * len(sets)).bit_length(), 2), np.int32)
+    _find_first_twins(measure, allowance, index, is_rare, table, sets)
     rows = by_id[(np.bincount(sets)[sets] > most)[by_id]]
     rows = rows[np.argsort(sets[rows], kind="stable")]
     starts = offsets_of(np.unique(sets[rows], return_counts=True)[1])
@@ -149,10 +153,22 @@ def _are_twins(index: Rows, row: int, other: int, is_rare: Array) -> bool:
     return True
 
 
+@step
+def _may_tie(measure: int, allowance: float, index: Rows, row: int, is_rare: Array) -> bool:
+    """Whether a row can reach the threshold without its rare terms. If not, its ties with its twins cost nothing."""
+    common = 0.0
+    for entry in range(index.offsets[row], index.offsets[row + 1]):
+        common += mass(measure, index.weights[entry]) * (not is_rare[index.terms[entry]])
+    return loss_of(measure, common / index.sizes[row], index.sizes[row]) <= allowance
+
+
 @kernel
-def _find_first_twins(index: Rows, is_rare: Array, table: Array, firsts: Array) -> None:
+def _find_first_twins(measure: int, allowance: float, index: Rows, is_rare: Array, table: Array, firsts: Array) -> None:
     """The hash table has a slot for each set of twins: their fingerprint, which is odd, and their first row."""
     for row in range(len(firsts)):
+        if allowance < np.inf and not _may_tie(measure, allowance, index, row, is_rare):
+            firsts[row] = row
+            continue
         fingerprint = signed(_fingerprint(index, row, is_rare) >> np.uint64(33))
         slot, fingerprint = fingerprint & (len(table) - 1), fingerprint | 1
         while table[slot, 0] and not (
