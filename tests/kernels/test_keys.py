@@ -10,9 +10,10 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tests import brute
+from tfidf_spark.kernels import hashing
 from tfidf_spark.kernels.greedy import DROPPED, KEPT, UNDECIDED, decide
-from tfidf_spark.kernels.hashing import factorize_hashes
 from tfidf_spark.kernels.search.keys import first_copies, heaviest_keys, prefix_keys
+from tfidf_spark.kernels.search.lists import as_lists, best_of_lists
 from tfidf_spark.kernels.search.neighbors import Search
 from tfidf_spark.kernels.text.analyzer import Analyzer
 from tfidf_spark.search.tuning import KeyCounts, count_found, plans_for, plans_that_reach
@@ -61,9 +62,37 @@ def test_only_the_first_copies_in_each_group_stay():
 
 
 @given(st.lists(st.sampled_from([0, 1, 64, 128, 2**63, 2**64 - 1])))
-def test_hashes_are_numbered_in_order_of_appearance(hashes):
-    numbers, distinct = factorize_hashes(np.array(hashes, np.uint64))
-    assert (distinct.tolist(), distinct[numbers].tolist()) == (list(dict.fromkeys(hashes)), hashes)
+def test_integers_are_numbered_in_order_of_appearance(integers):
+    numbers, firsts = hashing.factorize_integers(np.array(integers, np.uint64))
+    distinct = list(dict.fromkeys(integers))
+    assert numbers.tolist() == list(map(distinct.index, integers))
+    assert firsts.tolist() == list(map(integers.index, distinct))
+
+
+@pytest.mark.parametrize("do_hashes_collide", [False, True])
+@given(texts=st.lists(st.sampled_from(["oak", "elm", "", "é", None])))
+def test_texts_are_told_apart_even_where_their_hashes_collide(do_hashes_collide, texts):
+    with pytest.MonkeyPatch.context() as patch:
+        if do_hashes_collide:
+            patch.setattr(hashing, "hashes_of", lambda values: np.zeros(len(values), np.uint64))
+        numbers, distinct = hashing.factorize_texts(pa.array(texts, pa.string()))
+    assert (distinct.to_pylist(), distinct.take(numbers).to_pylist()) == (list(dict.fromkeys(texts)), texts)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@given(met=st.lists(st.tuples(st.sampled_from("pq"), st.sets(st.sampled_from("abcdefg"), min_size=1)), min_size=1))
+def test_overlapping_lists_merge_into_the_best_of_all_that_a_query_met(sign, met):
+    def best_three(query, neighbors):
+        ordered = sorted(neighbors, key=lambda other: (-sign * (ord(other) % 3), other))[:3]
+        return [
+            {"id": query, "neighbor_id": other, "rank": rank, "score": float(ord(other) % 3)}
+            for rank, other in enumerate(ordered, 1)
+        ]
+
+    found = pa.Table.from_pylist([pair for each in met for pair in best_three(*each)])
+    everyone = {query: set().union(*(others for own, others in met if own == query)) for query, _ in met}
+    expected = [pair for each in everyone.items() for pair in best_three(*each)]
+    assert best_of_lists(as_lists(found, 3, sign), 3, sign).to_pylist() == expected
 
 
 @given(

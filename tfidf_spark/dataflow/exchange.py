@@ -52,7 +52,7 @@ def exchanged(
 
     def addressed(block: Block) -> pa.Table:
         asked = requests(block)
-        asked = asked.append_column("block", [np.full(len(asked), block.number, np.int32)])
+        asked = asked.append_column("block", [np.full(len(asked), block.number, np.min_scalar_type(len(sizes)))])
         return asked.append_column("place", [np.arange(len(asked), dtype=np.int32)])
 
     def answered(bucket: int, stream: Iterator[Block]) -> Iterator[Block]:

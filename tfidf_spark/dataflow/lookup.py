@@ -5,6 +5,7 @@ from functools import partial
 from itertools import accumulate, pairwise
 from operator import itemgetter
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import types as T
@@ -15,13 +16,19 @@ from tfidf_spark.dataflow.frames import arrow_schema, pieces
 from tfidf_spark.dataflow.session import cores_of
 from tfidf_spark.dataflow.shuffle import hashed
 from tfidf_spark.kernels.arrays import as_array, batched, rebatch
+from tfidf_spark.kernels.hashing import factorize_texts
 
 KeysOf = Callable[[pa.Table], pa.Array | pa.ChunkedArray]
 
 
+def _lookup_bytes(task_memory: int) -> int:
+    """The most that a task holds of a table, and of keys to look up in it. Both must fit one array of under 2 GiB."""
+    return min(task_memory // 8, 1 << 29)
+
+
 def fits_broadcast(table: Materialized, task_memory: int) -> bool:
     """Whether every task can have a copy."""
-    return table.size <= task_memory // 16
+    return table.size <= _lookup_bytes(task_memory) // 2
 
 
 def join_back(
@@ -46,12 +53,12 @@ def join_back(
         return blocks.map(partial(_joined_here, keys_of, rows[on], rows.select(wanted), combine, task_memory), schema)
 
     def answer(_: int, own: pa.Table | None, requests: Iterator[pa.Table]) -> Iterator[pa.Table]:
-        for asked in rebatch(requests, task_memory // 8) if own else ():
+        for asked in rebatch(requests, _lookup_bytes(task_memory)) if own else ():
             assert own
             places = _places(asked["key"], own[on])
             yield answers_to(asked.filter(places.is_valid()), own.select(wanted).take(places.drop_null()))
 
-    buckets = max(cores_of(blocks.spark), pieces(table.size, task_memory // 8))
+    buckets = max(cores_of(blocks.spark), pieces(table.size, _lookup_bytes(task_memory)))
     needed = table.map(
         lambda stream: hashed((each.table.select(needed_columns) for each in stream), on, buckets, task_memory)
     )
@@ -64,7 +71,7 @@ def _joined_here(
     keys_of: KeysOf, among: pa.ChunkedArray, rows: pa.Table, combine: Combine, task_memory: int, blocks: Iterator[Block]
 ) -> Iterator[Block]:
     """Each lookup passes over the whole table, so several blocks share one."""
-    for batch in batched(blocks, lambda block: block.table.nbytes, task_memory // 16):
+    for batch in batched(blocks, lambda block: block.table.nbytes, _lookup_bytes(task_memory) // 2):
         keys = [as_array(keys_of(block.table)) for block in batch]
         places = _places(pa.concat_arrays(keys), among)
         for block, (start, end) in zip(batch, pairwise(accumulate(map(len, keys), initial=0)), strict=True):
@@ -73,11 +80,13 @@ def _joined_here(
 
 def _places(keys: pa.Array | pa.ChunkedArray, among: pa.ChunkedArray) -> pa.Array:
     """Where each key stands among some values, or null."""
-    if len(among) <= 2 * len(keys):
+    if not (keys.type == among.type == pa.string()):
         return as_array(pc.index_in(keys, as_array(among)))
-    # Arrow builds a hash table of the second argument in each call, so first narrow the values down to these keys.
-    found = pc.indices_nonzero(pc.is_in(among, as_array(keys)))
-    return as_array(found.take(pc.index_in(keys, as_array(among.take(found)))))
+    numbers, distinct = factorize_texts(pa.chunked_array([*among.chunks, as_array(keys)]))
+    place_of = np.full(len(distinct), -1, np.int32)
+    place_of[numbers[: len(among)]] = np.arange(len(among))
+    places = place_of[numbers[len(among) :]]
+    return pa.array(places, mask=places < 0)
 
 
 def rows_among(blocks: Blocks, table: Materialized, on: str, task_memory: int, is_wanted: bool = True) -> Blocks:

@@ -2,8 +2,9 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from tfidf_spark.kernels.arrays import Array, as_array, read_only, unpack
+from tfidf_spark.kernels.arrays import Array, as_array, factorize, read_only, unpack
 from tfidf_spark.kernels.jit import kernel, signed, step
 from tfidf_spark.kernels.search.simd import prefetch
 
@@ -62,27 +63,39 @@ def _mix_all(numbers: Array) -> None:
         numbers[at] = mix(numbers[at])
 
 
-def factorize_hashes(hashes: Array) -> tuple[Array, Array]:
-    """As `factorize`, for numbers that are hashes already. Where most are distinct, this is several times as fast."""
-    slots = np.zeros(1 << (2 * len(hashes)).bit_length(), np.int32)
-    numbers, distinct = np.empty(len(hashes), np.int32), np.empty(len(hashes), np.uint64)
-    return numbers, distinct[: _number_distinct(read_only(hashes), slots, numbers, distinct)]
+def factorize_integers(integers: Array) -> tuple[Array, Array]:
+    """As `factorize`, but with the place where each distinct number first stands.
+
+    Arrow waits for memory at each slot of a large hash table. This fetches ahead, and is several times as fast.
+    """
+    slots = np.zeros(1 << (2 * len(integers)).bit_length(), np.int32)
+    numbers, firsts = np.empty((2, len(integers)), np.int32)
+    return numbers, firsts[: _number_distinct(read_only(integers.view(np.uint64)), slots, numbers, firsts)]
+
+
+def factorize_texts(texts: pa.Array | pa.ChunkedArray) -> tuple[Array, pa.Array]:
+    """As `factorize`, where many texts are distinct. They go by their hashes, unless two of them share one."""
+    texts = as_array(texts)
+    numbers, firsts = factorize_integers(hashes_of(texts))
+    distinct = texts.take(firsts)
+    is_right = pc.all(pc.equal(texts, distinct.take(numbers)), skip_nulls=False).as_py()
+    return (numbers, distinct) if is_right else factorize(texts)
 
 
 @kernel
-def _number_distinct(hashes: Array, slots: Array, numbers: Array, distinct: Array) -> int:
-    """A slot holds one more than the number of the hash that took it, or 0."""
+def _number_distinct(integers: Array, slots: Array, numbers: Array, firsts: Array) -> int:
+    """A slot holds one more than the place of the integer that took it, or 0."""
     count, mask = 0, len(slots) - 1
-    for at, own in enumerate(hashes):
-        prefetch(slots, signed(hashes[min(at + _AHEAD, len(hashes) - 1)]) & mask)
-        slot = signed(own) & mask
-        while slots[slot] and distinct[slots[slot] - 1] != own:
+    for at, own in enumerate(integers):
+        prefetch(slots, signed(mix(integers[min(at + _AHEAD, len(integers) - 1)])) & mask)
+        slot = signed(mix(own)) & mask
+        while slots[slot] and integers[slots[slot] - 1] != own:
             slot = (slot + 1) & mask
-        if not slots[slot]:
-            distinct[count] = own
+        if slots[slot]:
+            numbers[at] = numbers[slots[slot] - 1]
+        else:
+            slots[slot], numbers[at], firsts[count] = at + 1, count, at
             count += 1
-            slots[slot] = count
-        numbers[at] = slots[slot] - 1
     return count
 
 

@@ -16,7 +16,7 @@ from tfidf_spark.dataflow.blocks import BLOCK_BYTES, Block, Blocks, Materialized
 from tfidf_spark.dataflow.frames import schema_of
 from tfidf_spark.dataflow.session import cores_of
 from tfidf_spark.dataflow.shuffle import map_buckets
-from tfidf_spark.kernels.arrays import in_parts, rebatch
+from tfidf_spark.kernels.arrays import as_array, in_parts, offsets_of, rebatch, to_lists
 from tfidf_spark.search.costs import Size
 from tfidf_spark.search.delivery import deliver, sides_of
 from tfidf_spark.search.plan import BYTES_PER_WEIGHT, PER_INDEX_BYTE, PER_ROW, SEGMENT_SHARE, Task, plan_search
@@ -119,8 +119,14 @@ def _without(tables: Iterable[pa.Table], start: int, end: int) -> Iterator[pa.Ta
 
 
 def _with_terms(vectors: pa.Table) -> pa.Table:
-    has_terms = pc.greater(pc.list_value_length(vectors["indices"]), 0)
-    return vectors if pc.all(has_terms).as_py() else vectors.filter(has_terms)
+    """The rows that are not empty. Arrow's filter would copy the lists, where only their offsets need to change."""
+    lengths = pc.list_value_length(vectors["indices"]).to_numpy()
+    if (has_terms := lengths > 0).all():
+        return vectors
+    offsets = offsets_of(lengths[has_terms])
+    lists = {name: to_lists(offsets, as_array(pc.list_flatten(vectors[name]))) for name in ("indices", "values")}
+    columns = [lists[name] if name in lists else vectors[name].filter(has_terms) for name in vectors.column_names]
+    return pa.table(columns, schema=vectors.schema)
 
 
 def _joined(tables: Iterable[pa.Table], size: int, row_bytes: int = 0) -> Iterator[pa.Table]:

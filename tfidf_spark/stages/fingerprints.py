@@ -14,7 +14,7 @@ from tfidf_spark.dataflow.exchange import Exchange, answers_to, exchanged
 from tfidf_spark.dataflow.frames import pieces
 from tfidf_spark.errors import InputError
 from tfidf_spark.kernels.arrays import Matrix, concatenated, matrix_of, offsets_of, per_entry
-from tfidf_spark.kernels.hashing import factorize_hashes
+from tfidf_spark.kernels.hashing import factorize_integers
 from tfidf_spark.kernels.measures import MEASURES
 from tfidf_spark.kernels.search.keys import without_loners
 from tfidf_spark.kernels.search.neighbors import Search
@@ -43,17 +43,17 @@ def vectors_that_may_pair(counts: Counts, settings: Settings) -> Materialized:
         raise InputError(f"There are over {_MOST_SHARED_TERMS:,} documents. Run on parts, with --where.")
     # Bucket b has the indices b, b + buckets and so on. This leaves room for twice an even share of all requests.
     shared_terms = min(2 * counts.dictionary_bytes // _BYTES_PER_TERM + 64 * buckets, _MOST_SHARED_TERMS)
-    first_rows = counts.blocks.first_rows
+    first_rows, df_type = counts.blocks.first_rows, np.min_scalar_type(max(each.rows for each in counts.blocks.sizes))
     (least, most), mean_length = df_bounds(settings, documents), counts.tokens / documents
     search, schema = Search(settings.measure, settings.threshold), vector_schema(counts)
 
     def requests(block: pa.Table) -> pa.Table:
         terms = terms_in(block)
-        return pa.table({"key": terms, "df": row_counts(counts_in(block).indices, len(terms))})
+        return pa.table({"key": terms, "df": row_counts(counts_in(block).indices, len(terms)).astype(df_type)})
 
     def answer(bucket: int, _: pa.Table | None, stream: Iterator[pa.Table]) -> Iterator[pa.Table]:
         asked = concatenated(stream).combine_chunks()
-        numbers, _ = factorize_hashes(asked["key"].to_numpy())
+        numbers, _ = factorize_integers(asked["key"].to_numpy())
         df = np.bincount(numbers, asked["df"]).astype(np.int32)
         shared = np.flatnonzero(df > 1)
         if len(shared) * buckets > shared_terms:

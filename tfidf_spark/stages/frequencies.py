@@ -10,7 +10,8 @@ from tfidf_spark.dataflow.blocks import Block, Materialized, union_of_blocks
 from tfidf_spark.dataflow.frames import schema_of, tasks_for
 from tfidf_spark.dataflow.session import cores_of
 from tfidf_spark.dataflow.shuffle import hashed, map_buckets, shuffled, tables_of
-from tfidf_spark.kernels.arrays import concatenated, factorize
+from tfidf_spark.kernels.arrays import concatenated
+from tfidf_spark.kernels.hashing import factorize_texts
 from tfidf_spark.stages.counts import Counts, counts_in, terms_in
 
 FREQUENCIES = schema_of(term=T.StringType(), df=T.LongType(), cf=T.LongType())
@@ -36,6 +37,6 @@ def _in_block(block: pa.Table) -> pa.Table:
 
 def _added_up(_: int, blocks: Iterator[Block]) -> Iterator[Block]:
     table = concatenated(tables_of(blocks))
-    numbers, terms = factorize(table["term"])
+    numbers, terms = factorize_texts(table["term"])
     sums = {name: np.bincount(numbers, table[name]).astype(np.int64) for name in ("df", "cf")}
     yield Block(pa.table({"term": terms, **sums}))

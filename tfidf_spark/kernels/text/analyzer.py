@@ -55,9 +55,12 @@ class Analyzer:
             matrices = [part.counted() for part in parts]
         if len(parts) == 1 and not self._ngrams_may_coincide:
             return matrices[0], parts[0].terms
-        numbers, terms = factorize(pa.concat_arrays([part.terms for part in parts]))
+        matrix, terms = sparse.hstack(matrices, format="csr"), pa.concat_arrays([part.terms for part in parts])
+        if not (self.of_characters or self._ngrams_may_coincide):
+            return matrix, terms
+        numbers, terms = factorize(terms)
         merging = matrix_of(np.arange(len(numbers) + 1), numbers, np.ones_like(numbers), len(terms))
-        return sparse.hstack(matrices, format="csr") @ merging, terms
+        return matrix @ merging, terms
 
     def words(self, texts: pa.Array) -> Tokens:
         """Each text's words in order, after stop words and stemming. A null text has none."""

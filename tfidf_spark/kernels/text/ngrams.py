@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfidf_spark.kernels.arrays import Array, factorize, offsets_of, per_entry, positions_in_rows, unpack
-from tfidf_spark.kernels.hashing import factorize_hashes, hashes_of, mix, mixed
+from tfidf_spark.kernels.hashing import factorize_integers, hashes_of, mix, mixed
 from tfidf_spark.kernels.jit import kernel
 from tfidf_spark.kernels.text.tokens import Tokens, spans_of
 
@@ -26,9 +26,9 @@ def word_ngrams(words: Tokens, least: int, most: int) -> Iterator[Tokens]:
             counts = np.maximum(np.diff(words.offsets) - size + 1, 0)
             offsets, shorter = _starts(grams.offsets, counts)
             last = _starts(words.offsets, counts)[1] + size - 1
-            numbers, distinct = factorize(grams.numbers[shorter].astype(np.int64) * width + words.numbers[last])
-            heads, tails = np.divmod(distinct.to_numpy(), width)
-            terms = pc.binary_join_element_wise(grams.terms.take(heads), words.terms.take(tails), " ")
+            heads, tails = grams.numbers[shorter], words.numbers[last]
+            numbers, firsts = factorize_integers(heads.astype(np.int64) * width + tails)
+            terms = pc.binary_join_element_wise(grams.terms.take(heads[firsts]), words.terms.take(tails[firsts]), " ")
             grams = Tokens(offsets, numbers, terms)
         if size >= least:
             yield grams
@@ -40,8 +40,8 @@ def word_fingerprints(words: Tokens, least: int, most: int) -> Tokens:
     offsets = offsets_of(np.maximum(np.diff(words.offsets)[:, None] + 1 - np.arange(least, most + 1), 0).sum(axis=1))
     runs = np.empty(offsets[-1], np.uint64)
     _hash_runs(words.offsets, of_word, least, most, runs)
-    numbers, distinct = factorize_hashes(runs)
-    return Tokens(offsets, numbers, pa.array(distinct))
+    numbers, firsts = factorize_integers(runs)
+    return Tokens(offsets, numbers, pa.array(runs[firsts]))
 
 
 @kernel
