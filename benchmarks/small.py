@@ -1,4 +1,7 @@
-"""Samples of a corpus: what starting Spark costs, where one machine stops being faster, and Spark's own ways."""
+"""Samples of a corpus: what starting Spark costs, where one machine stops being faster, and Spark's own ways.
+
+After the corpus, some of the sizes below may be named.
+"""
 
 import sys
 import tempfile
@@ -20,10 +23,10 @@ PATIENCE = 180
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        for rows, peers in PEERS.items():
+        for rows in map(int, sys.argv[2:]) if sys.argv[2:] else PEERS:
             corpus = saved(sampled(sys.argv[1], rows).select(["id", "text"]), folder / f"{rows}.parquet")
             own = ours(corpus, folder / "ours")
-            for way in peers:
+            for way in PEERS[rows]:
                 call = ["benchmarks.peer"] if way == "one machine" else ["benchmarks.spark_peers", way]
                 other = module(*call, corpus, folder / f"{way}{rows}", timeout=PATIENCE)
                 print(

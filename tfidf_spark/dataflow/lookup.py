@@ -21,14 +21,9 @@ from tfidf_spark.kernels.hashing import factorize_texts
 KeysOf = Callable[[pa.Table], pa.Array | pa.ChunkedArray]
 
 
-def _lookup_bytes(task_memory: int) -> int:
-    """The most that a task holds of a table, and of keys to look up in it. Both must fit one array of under 2 GiB."""
-    return min(task_memory // 8, 1 << 29)
-
-
 def fits_broadcast(table: Materialized, task_memory: int) -> bool:
     """Whether every task can have a copy."""
-    return table.size <= _lookup_bytes(task_memory) // 2
+    return table.size <= task_memory // 16
 
 
 def join_back(
@@ -53,12 +48,12 @@ def join_back(
         return blocks.map(partial(_joined_here, keys_of, rows[on], rows.select(wanted), combine, task_memory), schema)
 
     def answer(_: int, own: pa.Table | None, requests: Iterator[pa.Table]) -> Iterator[pa.Table]:
-        for asked in rebatch(requests, _lookup_bytes(task_memory)) if own else ():
+        for asked in rebatch(requests, task_memory // 8) if own else ():
             assert own
             places = _places(asked["key"], own[on])
             yield answers_to(asked.filter(places.is_valid()), own.select(wanted).take(places.drop_null()))
 
-    buckets = max(cores_of(blocks.spark), pieces(table.size, _lookup_bytes(task_memory)))
+    buckets = max(cores_of(blocks.spark), pieces(table.size, task_memory // 8))
     needed = table.map(
         lambda stream: hashed((each.table.select(needed_columns) for each in stream), on, buckets, task_memory)
     )
@@ -71,7 +66,7 @@ def _joined_here(
     keys_of: KeysOf, among: pa.ChunkedArray, rows: pa.Table, combine: Combine, task_memory: int, blocks: Iterator[Block]
 ) -> Iterator[Block]:
     """Each lookup passes over the whole table, so several blocks share one."""
-    for batch in batched(blocks, lambda block: block.table.nbytes, _lookup_bytes(task_memory) // 2):
+    for batch in batched(blocks, lambda block: block.table.nbytes, task_memory // 16):
         keys = [as_array(keys_of(block.table)) for block in batch]
         places = _places(pa.concat_arrays(keys), among)
         for block, (start, end) in zip(batch, pairwise(accumulate(map(len, keys), initial=0)), strict=True):

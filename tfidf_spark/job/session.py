@@ -50,7 +50,6 @@ _JAVA_OPTIONS = (
     "-XX:+UseParallelGC",
     "-XX:-UsePerfData",
     "-XX:+UseTransparentHugePages",
-    "-XX:InitialRAMPercentage=20",  # Each time that the heap has to grow, it is first collected in full.
     "-XX:MetaspaceSize=512m",  # Loading Spark's classes would otherwise set off several full collections.
     # The optimising compiler takes a fifth of a short run's CPU. Keep it for the loops that stay hot.
     "-XX:Tier4InvocationThreshold=100000",
@@ -158,9 +157,13 @@ def _catalog_conf(context: SparkContext) -> dict[str, Any]:
 
 
 def _start_workers(spark: SparkSession) -> None:
-    """Python workers take a while to import their libraries. Let them do it while the driver plans."""
+    """Python workers take a while to import their libraries, and a first shuffle to load its classes.
+
+    Let that happen while the driver plans.
+    """
     with suppress(Exception):  # Whatever is wrong, the first real stage will report it.
-        spark.range(0, 1, 1, 1).mapInArrow(lambda batches: batches, "id long").collect()
+        passed = spark.range(0, 1, 1, 1).mapInArrow(lambda batches: batches, "id long")
+        passed.repartition(1).sortWithinPartitions("id").collect()
 
 
 def is_submitted() -> bool:

@@ -41,6 +41,7 @@ SEARCHED_SAMPLE = 2000
 """So many documents are searched exactly to tune, and as many others to measure."""
 _COSTED_SAMPLE, _TUNED_RANKS = 20_000, 20
 _LONG_SECONDS = 360
+_WORTH_MISSING = 0.5  # Estimates are rough, so buckets are used only where they promise this share of the exact cost.
 _TYPICAL_PLAN = (8, 8, 0.006)  # Large corpora reach 0.95 with about these keys, and compare this share of the pairs.
 _CHEAPEST_PLAN = (4, 4, 0.001)  # Where even this costs more than the exact search, tuning would be time lost.
 
@@ -52,7 +53,7 @@ def pairs_at_recall(corpora: list[Materialized], settings: Settings) -> tuple[Bl
     """Ranked pairs, and the recall that they were measured to have. They are exact where that costs less."""
     queries, index, is_one_corpus = corpora[0], corpora[-1], len(corpora) == 1
     size, share = size_of(queries, index, settings), min(SEARCHED_SAMPLE / max(queries.rows, 1), 0.5)
-    if settings.top_k != "all" and size.bucketed_seconds(*_CHEAPEST_PLAN) < size.exhaustive_seconds():
+    if settings.top_k != "all" and size.bucketed_seconds(*_CHEAPEST_PLAN) < _WORTH_MISSING * size.exhaustive_seconds():
         sample = queries.map_tables(partial(_within, (0, 2 * share))).materialize()
         truth = nearest_pairs(sample, index, replace(settings, explain=0), is_one_corpus).collect()
         if plan := _cheapest_plan(_within((0, share), truth), queries, index, settings):
@@ -60,7 +61,7 @@ def pairs_at_recall(corpora: list[Materialized], settings: Settings) -> tuple[Bl
             routing = _routing(plan, queries, index, settings)
             pairs = nearest_pairs(queries, index, settings, is_one_corpus, routing)
             return _measured(pairs, _within((share, 2 * share), truth), settings.is_distance)
-    logger.info("the exact search costs less than any that reaches the recall")
+    logger.info("the search is exact, since no way to reach the recall would save much")
     return nearest_pairs(queries, index, settings, is_one_corpus), 1.0
 
 
@@ -92,7 +93,7 @@ def announce_cost(queries: Materialized, index: Materialized, settings: Settings
         return
     cut = " at most" if settings.threshold is not None or settings.within else ""
     logger.info(f"the exact search will take an estimated {seconds / 3600:,.1f} core-hours{cut}")
-    if not cut and (cheaper := size.bucketed_seconds(*_TYPICAL_PLAN)) < seconds / 2:
+    if not cut and (cheaper := size.bucketed_seconds(*_TYPICAL_PLAN)) < _WORTH_MISSING * seconds:
         logger.info(f"--recall 0.95 would take about {cheaper / 3600:,.1f}, and miss one neighbour in twenty")
 
 
@@ -114,7 +115,8 @@ def _cheapest_plan(truth: pa.Table, queries: Materialized, index: Materialized, 
     groups = [keys.filter(pc.field("place") == 0)["group"] for keys in random]
     if not all(sampled := (len(groups[0]), len(groups[1]))):
         return None
-    costs: dict[KeyCounts | None, float] = {None: size.exhaustive_seconds(meetings(*groups) / sampled[0] / sampled[1])}
+    exact = size.exhaustive_seconds(meetings(*groups) / sampled[0] / sampled[1])
+    costs: dict[KeyCounts | None, float] = {None: _WORTH_MISSING * exact}
     sides = asking.drop_columns("group"), indexed.drop_columns("group")
     for plan in plans_that_reach(plans_for(queries is index), settings.recall, truth, *sides):
         costs[plan] = seconds_for(plan, size, random[0], random[1], sampled)
