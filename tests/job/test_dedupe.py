@@ -67,6 +67,11 @@ def check(docs, texts, size=2, prefer="longest", measure="jaccard", threshold=0.
     ]
 
 
+def test_ngrams_in_the_same_documents_stand_as_one_only_if_their_counts_agree_too(docs):
+    texts = ["a b c d e f g h", "a b c d e f g h a b a b", "a b c d e f g x", "p q r s", "p q r s t", "u v"]
+    check(docs, texts, measure="cosine", weighted=True)
+
+
 def test_a_chain_drops_no_document_that_has_no_kept_duplicate(run, capsys):
     output, _ = run(["oak elm ash", "elm ash fir", "ash fir yew"], dedupe=True, ngram_range=(1, 1), min_score=0.5)
     assert rows(output / "documents") == [(1, "oak elm ash"), (3, "ash fir yew")]

@@ -14,8 +14,9 @@ from tfidf_spark.dataflow.frames import tasks_for
 from tfidf_spark.dataflow.session import cores_of
 from tfidf_spark.dataflow.shuffle import hashed, in_buckets, map_buckets, shuffled, tables_of
 from tfidf_spark.errors import InputChangedError
-from tfidf_spark.kernels.arrays import concatenated
+from tfidf_spark.kernels.arrays import Array, concatenated
 
+KeysOf = Callable[[pa.Table], pa.Array | pa.ChunkedArray]
 Combine = Callable[[Block, pa.Table], Block]
 
 _BYTES_PER_TASK = (16 << 20, 256 << 20)  # These are the least that is worth a task, and the most.
@@ -25,12 +26,13 @@ _BYTES_PER_TASK = (16 << 20, 256 << 20)  # These are the least that is worth a t
 class Exchange:
     """What blocks ask, and how a bucket answers."""
 
-    requests_of: Callable[[pa.Table], pa.Table]  # A request goes to the bucket of its `key`.
+    keys_of: KeysOf  # A block has a request for each, which goes to the bucket of that `key`.
     # This gets a bucket's number, its own rows if any, and its requests. It gives tables made by `answers_to`.
     answer: Callable[[int, pa.Table | None, Iterator[pa.Table]], Iterable[pa.Table]]
     no_answers: pa.Table
     buckets: int
     rows: Blocks | None = None  # These are the buckets' own.
+    details_of: Callable[[Block], dict[str, Array]] = lambda _: {}  # These are the requests' further columns.
 
 
 def answers_to(requests: pa.Table, answers: pa.Table) -> pa.Table:
@@ -43,15 +45,16 @@ def exchanged(
 ) -> Blocks:
     """What `combine` makes of each block and of a row for each of its requests in turn: the answer, or nulls."""
     sizes, buckets, no_answers = blocks.sizes, exchange.buckets, exchange.no_answers
-    requests_of, answer = exchange.requests_of, exchange.answer  # Tasks cannot be sent the DataFrame of `rows`.
+    # Tasks cannot be sent the DataFrame of `rows`, and so not the whole exchange.
+    keys_of, details_of, answer = exchange.keys_of, exchange.details_of, exchange.answer
 
-    def requests(block: Block) -> pa.Table:
+    def keys(block: Block) -> pa.Array | pa.ChunkedArray:
         if len(block.table) != sizes[block.number].rows:
             raise InputChangedError
-        return requests_of(block.table)
+        return keys_of(block.table)
 
     def addressed(block: Block) -> pa.Table:
-        asked = requests(block)
+        asked = pa.table({"key": keys(block), **details_of(block)})
         asked = asked.append_column("block", [np.full(len(asked), block.number, np.min_scalar_type(len(sizes)))])
         return asked.append_column("place", [np.arange(len(asked), dtype=np.int32)])
 
@@ -66,7 +69,7 @@ def exchanged(
 
     def combined(number: int, stream: Iterator[Block]) -> Iterator[Block]:
         own, *tables = stream
-        answers, rows = no_answers, np.full(len(requests(own)), -1)
+        answers, rows = no_answers, np.full(len(keys(own)), -1)
         if tables:
             answers = concatenated(tables_of(tables))
             rows[answers["place"].to_numpy()] = np.arange(len(answers))

@@ -1,6 +1,6 @@
 """Join a table back to blocks, such as idf to the counts, without taking the blocks apart."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import accumulate, pairwise
 from operator import itemgetter
@@ -11,14 +11,12 @@ import pyarrow.compute as pc
 from pyspark.sql import types as T
 
 from tfidf_spark.dataflow.blocks import Block, Blocks, Materialized
-from tfidf_spark.dataflow.exchange import Combine, Exchange, answers_to, exchanged
+from tfidf_spark.dataflow.exchange import Combine, Exchange, KeysOf, answers_to, exchanged
 from tfidf_spark.dataflow.frames import arrow_schema, pieces
 from tfidf_spark.dataflow.session import cores_of
 from tfidf_spark.dataflow.shuffle import hashed
 from tfidf_spark.kernels.arrays import as_array, batched, rebatch
 from tfidf_spark.kernels.hashing import factorize_texts
-
-KeysOf = Callable[[pa.Table], pa.Array | pa.ChunkedArray]
 
 
 def fits_broadcast(table: Materialized, task_memory: int) -> bool:
@@ -58,7 +56,7 @@ def join_back(
         lambda stream: hashed((each.table.select(needed_columns) for each in stream), on, buckets, task_memory)
     )
     nothing = arrow_schema(table.schema).empty_table().select(wanted)
-    exchange = Exchange(lambda rows: pa.table({"key": keys_of(rows)}), answer, nothing, buckets, needed)
+    exchange = Exchange(keys_of, answer, nothing, buckets, needed)
     return exchanged(blocks.materialize(), exchange, combine, schema, task_memory)
 
 

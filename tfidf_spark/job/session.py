@@ -157,13 +157,9 @@ def _catalog_conf(context: SparkContext) -> dict[str, Any]:
 
 
 def _start_workers(spark: SparkSession) -> None:
-    """Python workers take a while to import their libraries, and a first shuffle to load its classes.
-
-    Let that happen while the driver plans.
-    """
+    """Python workers take a while to import their libraries. Let them do it while the driver plans."""
     with suppress(Exception):  # Whatever is wrong, the first real stage will report it.
-        passed = spark.range(0, 1, 1, 1).mapInArrow(lambda batches: batches, "id long")
-        passed.repartition(1).sortWithinPartitions("id").collect()
+        spark.range(0, 1, 1, 1).mapInArrow(lambda batches: batches, "id long").collect()
 
 
 def is_submitted() -> bool:
