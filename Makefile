@@ -109,7 +109,7 @@ dist/environment.tar.gz: pyproject.toml $(shell find tfidf_spark -name '*.py' -o
 	rm -rf build/environment $@
 	$(PYTHON) -m venv build/environment
 	build/environment/bin/pip install -q .
-	scripts/with-java scripts/compile-kernels "$(CURDIR)/build/environment/bin/python"
+	env -u NUMBA_CACHE_DIR scripts/with-java scripts/compile-kernels "$(CURDIR)/build/environment/bin/python"
 	build/environment/bin/pip uninstall -q -y pyspark py4j pip
 	mkdir -p dist
 	$(BIN)/venv-pack -q -p build/environment -o $@ --compress-level 1

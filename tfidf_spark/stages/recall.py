@@ -50,7 +50,7 @@ Share = tuple[float, float]
 
 
 def pairs_at_recall(corpora: list[Materialized], settings: Settings) -> tuple[Blocks, float]:
-    """Ranked pairs, and the recall that they were measured to have. They are exact where that costs less."""
+    """Ranked pairs, and the recall that they were measured to have. They are exact unless buckets save much."""
     queries, index, is_one_corpus = corpora[0], corpora[-1], len(corpora) == 1
     size, share = size_of(queries, index, settings), min(SEARCHED_SAMPLE / max(queries.rows, 1), 0.5)
     if settings.top_k != "all" and size.bucketed_seconds(*_CHEAPEST_PLAN) < _WORTH_MISSING * size.exhaustive_seconds():
