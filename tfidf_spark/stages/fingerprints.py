@@ -108,10 +108,8 @@ def _with_indices(signed: Materialized, schema: T.StructType, settings: Settings
         table = table.set_column(2, "values", to_lists(vectors.indptr, vectors.data))
         return Block(_without_loners(table, shared_terms, settings))
 
-    answer, no_answers = (
-        partial(_answer_with_indices, buckets, shared_terms),
-        pa.table({"index": np.empty(0, np.int32)}),
-    )
+    answer = partial(_answer_with_indices, buckets, shared_terms)
+    no_answers = pa.schema({"index": pa.int32()}).empty_table()
     exchange = Exchange(lambda rows: pa.array(_signatures_in(rows)[1]), answer, no_answers, buckets, details_of=details)
     vectors = exchanged(signed, exchange, indexed, schema, settings.task_memory).materialize()
     return with_shared_terms(vectors, shared_terms)
