@@ -86,10 +86,8 @@ def _sampled_keys(vectors: Materialized, keys_of: KeysOf) -> dict[str, Array]:
         for block in blocks:
             step = pieces(len(block.table), _SAMPLED_ROWS)
             keys = keys_of(table := block.table.take(np.arange(0, len(block.table), step)))
-            stands_for = {
-                "count": np.full(len(keys.rows), step * every),
-                "size": row_bytes(table)[keys.rows] * step * every,
-            }
+            counts = np.full(len(keys.rows), step * every)
+            stands_for = {"count": counts, "size": counts * row_bytes(table)[keys.rows]}
             yield Block(pa.table({"row": block.number * _SAMPLED_ROWS + keys.rows, "term": keys.terms, **stands_for}))
 
     every = pieces(len(vectors.sizes), _SAMPLED_BLOCKS)
@@ -100,7 +98,6 @@ def _sampled_keys(vectors: Materialized, keys_of: KeysOf) -> dict[str, Array]:
 
 def _expected_sizes(sample: dict[str, Array], buckets: int) -> list[BlockSize]:
     """Each bucket as if it were one block."""
-    _, first_keys, rows = np.unique(sample["row"], return_index=True, return_inverse=True)
-    keys, numbers = copies_of(Keys(rows, sample["term"]), buckets, by_key=False)
-    counts, sizes = (np.bincount(numbers, sample[name][first_keys[keys.rows]]) for name in ("count", "size"))
+    sent, numbers = copies_of(Keys(sample["row"], sample["term"]), buckets, by_key=False)
+    counts, sizes = (np.bincount(numbers, sample[name][sent]) for name in ("count", "size"))
     return [BlockSize(number, int(count), int(sizes[number])) for number, count in enumerate(counts) if count]

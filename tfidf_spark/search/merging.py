@@ -10,14 +10,13 @@ from tfidf_spark.dataflow.session import cores_of
 from tfidf_spark.dataflow.shuffle import hashed, map_buckets, shuffled, tables_of
 from tfidf_spark.kernels.arrays import concatenated
 from tfidf_spark.kernels.search.lists import as_lists, best_of_lists
-from tfidf_spark.search.tasks import Found
 
 _LEAST_TASK_BYTES = 8 << 20
 
 
-def merged(found: Found, last_rank: int, is_distance: bool, task_memory: int) -> Blocks:
-    """Each id's best pairs, once each, ranked anew."""
-    pairs, size, sign = found.pairs, found.size, -1 if is_distance else 1
+def merged(pairs: Blocks, last_rank: int, is_distance: bool, task_memory: int, size: int | None = None) -> Blocks:
+    """Each id's best pairs, once each, ranked anew. Given their size in bytes, they need not be held and measured."""
+    sign = -1 if is_distance else 1
     if size is None:
         size = (pairs := pairs.materialize()).size
     buckets = tasks_for(size, _LEAST_TASK_BYTES, task_memory // 8, cores_of(pairs.spark))

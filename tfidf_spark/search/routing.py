@@ -74,13 +74,13 @@ def search_in_buckets(
     return Found(shuffled(sides, tasks, 2 * tasks).map(search, schema), needs_merge=True, size=size)
 
 
-def copies_of(keys: Keys, buckets: int, by_key: bool) -> tuple[Keys, Array]:
-    """The keys under which rows are sent, and the bucket of each."""
+def copies_of(keys: Keys, buckets: int, by_key: bool) -> tuple[Array, Array]:
+    """The places of those keys under which rows are sent, and the bucket of each."""
     numbers = buckets_of_integers(keys.terms, buckets)
     if by_key:
-        return keys, numbers
+        return np.arange(len(numbers)), numbers
     once = np.unique(keys.rows * buckets + numbers, return_index=True)[1]
-    return Keys(keys.rows[once], keys.terms[once]), numbers[once]
+    return once, numbers[once]
 
 
 def row_bytes(table: pa.Table) -> Array:
@@ -95,9 +95,9 @@ def _bucket_sizes(vectors: Materialized, keys_of: KeysOf, routing: Routing) -> l
     def measured(blocks: Iterator[Block]) -> Iterator[Block]:
         rows, sizes = np.zeros((2, routing.buckets), np.int64)
         for table in tables_of(blocks):
-            keys, buckets = copies_of(keys_of(table), routing.buckets, routing.by_key)
+            sent, buckets = copies_of(keys := keys_of(table), routing.buckets, routing.by_key)
             np.add.at(rows, buckets, 1)
-            np.add.at(sizes, buckets, row_bytes(table)[keys.rows])
+            np.add.at(sizes, buckets, row_bytes(table)[keys.rows[sent]])
         yield Block(pa.table([np.arange(routing.buckets), rows, sizes], BlockSize._fields).filter(rows > 0))
 
     found = vectors.map(measured, schema_of(**dict.fromkeys(BlockSize._fields, T.LongType()))).to_rows()
@@ -110,8 +110,8 @@ def _dealt(
     """Each row for the tasks of its buckets. One of them holds it as a query, and it streams past the others."""
     keys_of = routing.asking_keys if asks else routing.indexed_keys
     for table in map(pa.Table.combine_chunks, rebatch(tables_of(blocks), task_memory // 16)):
-        keys, buckets = copies_of(keys_of(table), routing.buckets, routing.by_key)
-        for bucket, own in split_by_bucket(pa.table(keys._asdict()), buckets):
+        sent, buckets = copies_of(keys := keys_of(table), routing.buckets, routing.by_key)
+        for bucket, own in split_by_bucket(pa.table(keys._asdict()).take(sent), buckets):
             first, end = map(int, first_tasks[bucket : bucket + 2])
             if not (slices := end - first):  # The other corpus has nothing in this bucket.
                 continue

@@ -17,7 +17,6 @@ from tfidf_spark.kernels.arrays import from_lists, pack, rebatch, to_lists, unpa
 from tfidf_spark.kernels.search.given import score_pairs
 from tfidf_spark.kernels.search.neighbors import Search
 from tfidf_spark.search.merging import merged
-from tfidf_spark.search.tasks import Found
 from tfidf_spark.settings import Settings
 from tfidf_spark.stages.pairs import score_columns, with_named_terms
 from tfidf_spark.stages.vocabulary import Vocabulary
@@ -59,7 +58,7 @@ def scored_pairs(
     if settings.threshold is not None:
         sign, threshold = (-1 if settings.is_distance else 1), settings.threshold
         found = found.map_tables(lambda table: table.filter(sign * table["score"].to_numpy() >= sign * threshold))
-    best = merged(Found(found, needs_merge=True), settings.last_rank, settings.is_distance, settings.task_memory)
+    best = merged(found, settings.last_rank, settings.is_distance, settings.task_memory)
     return with_named_terms(best, vocabulary, settings.task_memory)
 
 

@@ -42,7 +42,7 @@ def nearest_pairs(
         found = exact_search(queries, index, search, finder, copies_wanted(settings), memory)
     if "rank" in finder.columns and not found.needs_merge:
         return found.pairs
-    return merged(found, settings.last_rank, settings.is_distance, memory)
+    return merged(found.pairs, settings.last_rank, settings.is_distance, memory, found.size)
 
 
 def copies_wanted(settings: Settings) -> int | None:
@@ -52,10 +52,8 @@ def copies_wanted(settings: Settings) -> int | None:
 
 def _finder(search: Search, queries: Materialized, index: Materialized, settings: Settings) -> Finder:
     """A kernel whose pairs include each query's best. They have a `rank`, and are no more, if it holds whole lists."""
-    terms, columns = (
-        min(settings.explain, queries.size // BYTES_PER_WEIGHT // max(queries.rows, 1)),
-        score_columns(settings),
-    )
+    columns = score_columns(settings)
+    terms = min(settings.explain, queries.size // BYTES_PER_WEIGHT // max(queries.rows, 1))
     hit_bytes, k = _BYTES_PER_HIT + _BYTES_PER_SHARED_TERM * terms, settings.top_k
     if isinstance(k, int) and (k < index.rows or index.rows <= 1000):
         most = max(1, min(k, index.rows))
